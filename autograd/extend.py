@@ -1,0 +1,115 @@
+"""What a library on top of the engine needs to be fast eagerly, and right under `jit`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from .graph import tick
+from .mode import MODE
+from .ops import Operand, Value
+from .ops.activations import log_softmax, relu, sigmoid, softmax, softplus
+from .ops.likelihood import log_loss, logit_loss
+from .tensor import Tensor
+from .values import Later
+
+__all__ = [
+    "Cell",
+    "Host",
+    "Operand",
+    "check",
+    "log_loss",
+    "log_softmax",
+    "logit_loss",
+    "mark",
+    "read",
+    "relu",
+    "scope",
+    "sigmoid",
+    "softmax",
+    "softplus",
+    "write",
+]
+
+
+def read(x: Any) -> Value:
+    """A Tensor's value without the copy that `.data` makes. Never write to it. Anything else passes through."""
+    if not isinstance(x, Tensor):
+        return x
+    x._current()
+    return x._value
+
+
+def write(leaf: Tensor, value: Value) -> None:
+    """Set a leaf's value without a copy. It must be fresh, and have the leaf's shape and dtype."""
+    leaf._current()
+    leaf._assign(value)
+
+
+class Cell:
+    """A number or an array that may change between calls of a compiled function, or inside it.
+
+    Replace `.value`; do not write into it. Under `jit` it reads as a stand-in that supports arithmetic.
+    """
+
+    __slots__ = ("_value",)
+
+    def __init__(self, value: Value) -> None:
+        self._value = value
+
+    @property
+    def value(self) -> Any:
+        if tracer := MODE.get().tracer:
+            tracer.touch_cell(self)
+        if isinstance(self._value, Later):
+            self._value = self._value.get()
+        return self._value
+
+    @value.setter
+    def value(self, value: Value) -> None:
+        if tracer := MODE.get().tracer:
+            tracer.touch_cell(self)
+        self._value = value
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Cell, (self.value,)
+
+
+class Host:
+    """A Python function that a compiled function calls each time, in order, with plain values.
+
+    It is for what cannot be traced, such as drawing random numbers. The state that it keeps is its own
+    affair: `jit` does not watch it. It returns a number or a fresh array, always of one shape and dtype.
+    """
+
+    __slots__ = ("function",)
+
+    def __init__(self, function: Callable[..., Value]) -> None:
+        self.function = function
+
+    def __call__(self, *args: Value, **params: Any) -> Any:
+        if tracer := MODE.get().tracer:
+            return tracer.call(self, args, params)
+        return self.function(*args, **params)
+
+
+def check(ok: Value, complain: Callable[..., Any], *values: Value) -> None:
+    """Call `complain(*values)`, which raises, unless all of `ok` is true. Under `jit` it is checked each call.
+
+    `ok` and `values` are plain values: see `read`.
+    """
+    if isinstance(ok, Operand):
+        MODE.get().tracer.check(ok, complain, values)
+    elif not (ok if isinstance(ok, bool) else ok.all()):
+        complain(*values)
+
+
+def mark() -> int:
+    """The present moment in the recording, for `scope`."""
+    return tick()
+
+
+def scope(out: Any, label: str, start: int) -> None:
+    """Have pictures draw a box round the steps, since the mark `start`, that led to `out`."""
+    if isinstance(out, Tensor) and out._last.order > start:
+        out._last.scopes += ((label, start),)

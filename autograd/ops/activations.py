@@ -1,0 +1,47 @@
+"""The functions of neural networks that NumPy lacks. None overflows, however large its input."""
+
+import numpy as np
+
+from .base import Value, define
+from .reductions import Axes
+
+
+@np.errstate(over="ignore")
+def _sigmoid(z: Value) -> Value:
+    return 1 / (1 + np.exp(-1.0 * z))
+
+
+def _softplus(z: Value) -> Value:
+    return np.maximum(z, 0) + np.log1p(np.exp(-1.0 * abs(z)))
+
+
+def _shifted(z: Value, axis: Axes) -> Value:
+    return z - z.max(axis, keepdims=True)
+
+
+def _softmax(z: Value, axis: Axes) -> Value:
+    e = np.exp(_shifted(z, axis))
+    return e / e.sum(axis, keepdims=True)
+
+
+def _log_softmax(z: Value, axis: Axes) -> Value:
+    z = _shifted(z, axis)
+    return z - np.log(np.exp(z).sum(axis, keepdims=True))
+
+
+sigmoid = define(
+    "sigmoid", _sigmoid, lambda g, a, z: g * a * (1 - a), symbol="σ", kind="elementwise", composite=True
+)
+relu = define(
+    "relu", lambda z: np.maximum(z, 0), lambda g, a, z: g * (z >= 0), kind="elementwise", composite=True
+)
+softplus = define("softplus", _softplus, lambda g, a, z: g * sigmoid(z), kind="elementwise", composite=True)
+softmax = define(
+    "softmax", _softmax, lambda g, a, z, axis: a * (g - (g * a).sum(axis, keepdims=True)), composite=True
+)
+log_softmax = define(
+    "log_softmax",
+    _log_softmax,
+    lambda g, out, z, axis: g - np.exp(out) * g.sum(axis, keepdims=True),
+    composite=True,
+)

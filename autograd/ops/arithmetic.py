@@ -1,0 +1,36 @@
+"""Arithmetic. Each rule turns `g`, the gradient of the result, into the gradient of one input."""
+
+import operator
+
+import numpy as np
+
+from .base import Value, elementwise
+
+
+def _power_base(g: Value, out: Value, x: Value, y: Value) -> Value:
+    if isinstance(y, int | float):
+        return g * y * (x if y == 2 else x ** (y - 1 if y else 0))
+    return g * y * x ** (y - 1 + ((y == 0) & (x == 0)))  # 0**0 has slope 0, not 0 * inf
+
+
+def _power_exponent(g: Value, out: Value, x: Value, y: Value) -> Value:
+    return g * out * np.log(x + (x == 0))  # 0**y is flat in y
+
+
+add = elementwise(np.add, lambda g, out, x, y: g, lambda g, out, x, y: g, forward=operator.add, symbol="+")
+subtract = elementwise(
+    np.subtract, lambda g, out, x, y: g, lambda g, out, x, y: -g, forward=operator.sub, symbol="-"
+)
+multiply = elementwise(
+    np.multiply, lambda g, out, x, y: g * y, lambda g, out, x, y: g * x, forward=operator.mul, symbol="*"
+)
+divide = elementwise(
+    np.divide,
+    lambda g, out, x, y: g / y,
+    lambda g, out, x, y: -g * out / y,
+    forward=operator.truediv,
+    symbol="/",
+)
+power = elementwise(np.power, _power_base, _power_exponent, forward=operator.pow, symbol="**")
+negative = elementwise(np.negative, lambda g, out, x: -g, forward=operator.neg, symbol="-")
+positive = elementwise(np.positive, lambda g, out, x: g, forward=lambda x: x, symbol="+")

@@ -1,0 +1,98 @@
+"""What an operation is, and how a call finds the operand that will carry it out."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any, ClassVar, Literal, TypeVar
+
+Value = Any  # a number, a NumPy array or an Operand: rules are written for all three at once
+Rule = Callable[..., Value]
+Params = dict[str, Any]
+Kind = Literal["elementwise", "move", "sum", "other"]
+F = TypeVar("F", bound=Callable[..., Any])
+
+OPS: dict[str, Op] = {}  # the built-in operations, by name
+NUMPY: dict[Callable[..., Any], Callable[..., Any]] = {}  # NumPy's function -> ours
+
+
+class Recorder:
+    """A value that carries out operations in its own way: a Tensor, or a stand-in for an array."""
+
+    __slots__ = ()
+    _rank: ClassVar[int] = 0  # among mixed operands, the highest rank takes the call
+
+    def _apply(self, op: Op, args: Sequence[Value], params: Params) -> Any:
+        raise NotImplementedError
+
+
+def recorder_among(args: Sequence[Value]) -> Recorder | None:
+    best = None
+    for arg in args:
+        if isinstance(arg, Recorder) and (best is None or arg._rank > best._rank):
+            best = arg
+    return best
+
+
+class Op:
+    """An operation: its NumPy forward, a derivative rule per input, and how it is written.
+
+    Inputs are positional and settings, such as an axis, are keywords. A rule is called as
+    `rule(g, out, *inputs, **settings)`, where `g` is the gradient of `out`, and may leave its result
+    broadcast. An operation with any number of inputs has instead one `joint` rule that returns a list.
+    One with no rule at all, such as a comparison, has a result that needs no gradient.
+
+    `kind` is "move" if entries are only copied about, and "sum" if they are also added up.
+    `composite` says that `forward` is itself written in operations, so that a reader may look inside it.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        forward: Callable[..., Value],
+        *rules: Rule | None,
+        joint: Rule | None = None,
+        symbol: str | None = None,
+        kind: Kind = "other",
+        composite: bool = False,
+    ) -> None:
+        self.name = name
+        self.forward = forward
+        self.rules = rules
+        self.joint = joint
+        self.symbol = symbol or name
+        self.kind = kind
+        self.composite = composite
+        self.differentiable = bool(rules or joint)
+        self.intercept: Callable[..., Any] | None = None  # takes over on Tensors: see stable.py
+
+    def __call__(self, *args: Value, **params: Any) -> Any:
+        recorder = recorder_among(args)
+        return self.forward(*args, **params) if recorder is None else recorder._apply(self, args, params)
+
+    def __repr__(self) -> str:
+        return f"<operation {self.name}>"
+
+
+def define(
+    name: str, forward: Callable[..., Value], *rules: Rule | None, numpy: Any = None, **options: Any
+) -> Op:
+    """Declare a built-in operation; `numpy` is the NumPy function, if any, that it stands for as it is."""
+    op = OPS[name] = Op(name, forward, *rules, **options)
+    if numpy is not None:
+        NUMPY[numpy] = op
+    return op
+
+
+def elementwise(ufunc: Any, *rules: Rule | None, forward: Any = None, symbol: str | None = None) -> Op:
+    """Declare one of NumPy's ufuncs. An operator as `forward` is ten times as fast on scalars."""
+    return define(ufunc.__name__, forward or ufunc, *rules, numpy=ufunc, symbol=symbol, kind="elementwise")
+
+
+def implements(*functions: Callable[..., Any]) -> Callable[[F], F]:
+    """Send calls of these NumPy functions to the decorated one, which composes them from operations."""
+
+    def register(ours: F) -> F:
+        NUMPY.update(dict.fromkeys(functions, ours))
+        return ours
+
+    return register

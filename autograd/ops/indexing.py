@@ -1,0 +1,106 @@
+"""Reading entries by index, and its derivative: adding them back where they came from."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from .base import Recorder, Value, define
+
+# An index is a setting, but the arrays in it are inputs. ARRAY marks their places.
+ARRAY = "array"
+Index = tuple[Any, ...]
+
+
+def split_index(key: Any) -> tuple[Index, list[Value]]:
+    """Take the arrays out of what stands between square brackets."""
+    index: list[Any] = []
+    arrays: list[Value] = []
+    for part in key if isinstance(key, tuple) else (key,):
+        if part is None or part is ... or isinstance(part, int | np.integer | np.bool_):
+            index.append(part)
+        elif isinstance(part, slice):
+            bounds = (part.start, part.stop, part.step)
+            index.append(slice(*[None if n is None else operator.index(n) for n in bounds]))
+        else:
+            array: Value = part if isinstance(part, Recorder) else np.asarray(part)
+            if array.size == 0 and isinstance(part, list | tuple):
+                array = array.astype(np.intp)
+            if array.dtype.kind not in "iub":
+                raise IndexError(f"an index must hold integers or booleans, not {array.dtype}")
+            index.append(ARRAY)
+            arrays.append(array)
+    return tuple(index), arrays
+
+
+def join_index(index: Index, arrays: Iterator[Value]) -> Index:
+    return tuple([next(arrays) if part is ARRAY else part for part in index])
+
+
+def _getitem(x: Value, *arrays: Value, index: Index) -> Value:
+    picked = x[join_index(index, iter(arrays)) if arrays else index]
+    return picked if picked.ndim else picked[()]
+
+
+def _pieces(args: Sequence[Value], indices: Sequence[Index]) -> Iterator[tuple[Value, Index]]:
+    """The inputs of `scatter` are its pieces, and then the arrays of their indices."""
+    arrays = iter(args[len(indices) :])
+    return ((piece, join_index(index, arrays)) for piece, index in zip(args, indices))
+
+
+def _scatter(*args: Value, indices: Sequence[Index], shape: tuple[int, ...]) -> Value:
+    out = np.zeros(shape, args[0].dtype)
+    for piece, key in _pieces(args, indices):
+        if any(isinstance(part, np.ndarray) for part in key):
+            np.add.at(out, key, piece)  # `+=` would count a repeated position once
+        else:
+            out[key] += piece
+    return out[()]
+
+
+class Scattered:
+    """A gradient that is zero outside some pieces.
+
+    Adding these up and filling in the zeros once keeps a loop over an array's elements linear in time.
+    """
+
+    def __init__(self, piece: Value, index: Index, arrays: Sequence[Value], shape: tuple[int, ...]) -> None:
+        self.pieces, self.indices, self.arrays = [piece], [index], list(arrays)
+        self.shape, self.dtype = shape, piece.dtype
+        self.rest: Value = None
+
+    def __add__(self, other: Value) -> Scattered:
+        if isinstance(other, Scattered):
+            self.pieces += other.pieces
+            self.indices += other.indices
+            self.arrays += other.arrays
+        else:
+            self.rest = other if self.rest is None else self.rest + other
+        return self
+
+    def dense(self) -> Value:
+        out = scatter(*self.pieces, *self.arrays, indices=tuple(self.indices), shape=self.shape)
+        return out if self.rest is None else out + self.rest
+
+
+getitem = define(
+    "getitem",
+    _getitem,
+    lambda g, out, x, *arrays, index: Scattered(g, index, arrays, x.shape),
+    symbol="[]",
+    kind="move",
+)
+scatter = define(
+    "scatter",
+    _scatter,
+    joint=lambda g, out, *args, indices, shape: [g[key] for _, key in _pieces(args, indices)],
+    kind="sum",
+)
+
+
+def index_into(x: Value, key: Any) -> Value:
+    index, arrays = split_index(key)
+    return getitem(x, *arrays, index=index)

@@ -1,0 +1,41 @@
+"""The log loss of a label `y`, from a probability `a` or from its logit `z`."""
+
+import numpy as np
+
+from .activations import sigmoid
+from .arithmetic import divide
+from .base import Value, define
+
+
+def _log_loss(a: Value, y: Value) -> Value:
+    # A term whose weight is 0 counts as 0, even where its logarithm is infinite.
+    return -(y * np.log(a + (y == 0)) + (1 - y) * np.log(1 - a + (y == 1)))
+
+
+def _logit_loss(z: Value, y: Value) -> Value:
+    wrong = (z > 0) - 1.0 * y
+    return wrong * np.where(wrong == 0, 0, z) + np.log1p(np.exp(-1.0 * abs(z)))
+
+
+# Division in which 0 / 0 is 0, for those same terms.
+ratio = define(
+    "ratio", lambda x, y: x / (y + (x == 0)), *divide.rules, symbol="/", kind="elementwise", composite=True
+)
+log_loss = define(
+    "log_loss",
+    _log_loss,
+    lambda g, out, a, y: g * (ratio(1 - y, 1 - a) - ratio(y, a)),
+    lambda g, out, a, y: g * (np.log(1 - a) - np.log(a)),
+    symbol="log loss",
+    kind="elementwise",
+    composite=True,
+)
+logit_loss = define(
+    "logit_loss",
+    _logit_loss,
+    lambda g, out, z, y: g * (sigmoid(z) - y),
+    lambda g, out, z, y: -g * z,
+    symbol="log loss of σ",
+    kind="elementwise",
+    composite=True,
+)

@@ -1,0 +1,82 @@
+"""Reductions. As operations they take `axis` as a sorted tuple of non-negative axes."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_tuple
+
+from .base import Op, Value, define, implements
+
+Axes = tuple[int, ...]
+
+
+def axes_of(x: Value, axis: Any) -> Axes:
+    return tuple(range(x.ndim) if axis is None else sorted(normalize_axis_tuple(axis, x.ndim)))
+
+
+def count(x: Value, axis: Axes) -> int:
+    return math.prod([x.shape[i] for i in axis])
+
+
+def restore_axes(reduced: Value, x: Value, axis: Axes) -> Value:
+    """A reduction of `x` with its lost axes put back, so that it broadcasts against `x`."""
+    if reduced.ndim in (0, x.ndim):
+        return reduced
+    return reduced.reshape([1 if i in axis else n for i, n in enumerate(x.shape)])
+
+
+def _spread(g: Value, out: Value, x: Value, axis: Axes, keepdims: bool) -> Value:
+    return np.broadcast_to(restore_axes(g, x, axis), x.shape)
+
+
+def _share_among_ties(g: Value, out: Value, x: Value, axis: Axes, keepdims: bool) -> Value:
+    chosen = (x == restore_axes(out, x, axis)).astype(g.dtype)
+    return chosen * (restore_axes(g, x, axis) / chosen.sum(axis, keepdims=True))
+
+
+def _reducer(ufunc: np.ufunc) -> Callable[..., Value]:
+    return lambda x, axis, keepdims: ufunc.reduce(x, axis, None, None, keepdims)
+
+
+def _mean(x: Value, axis: Axes, keepdims: bool) -> Value:
+    if x.dtype.char not in "fd":  # NumPy adds up narrower types in a wider one
+        return np.mean(x, axis, keepdims=keepdims)
+    return total(x, axis=axis, keepdims=keepdims) / count(x, axis)
+
+
+def reduction(op: Op, *functions: Callable[..., Any]) -> Op:
+    """Give `op` the arguments of NumPy's reductions."""
+
+    @implements(*functions)
+    def call(a: Value, axis: Any = None, *, keepdims: bool = False) -> Value:
+        return op(a, axis=axes_of(a, axis), keepdims=bool(keepdims))
+
+    return op
+
+
+total = reduction(define("sum", _reducer(np.add), _spread, kind="sum"), np.sum)
+mean = reduction(
+    define(
+        "mean",
+        _mean,
+        lambda g, out, x, axis, keepdims: _spread(g / count(x, axis), out, x, axis, keepdims),
+        kind="sum",
+    ),
+    np.mean,
+)
+amax = reduction(define("max", _reducer(np.maximum), _share_among_ties), np.max, np.amax)
+amin = reduction(define("min", _reducer(np.minimum), _share_among_ties), np.min, np.amin)
+every = reduction(define("all", _reducer(np.logical_and)), np.all)
+some = reduction(define("any", _reducer(np.logical_or)), np.any)
+
+
+def unbroadcast(g: Value, shape: tuple[int, ...]) -> Value:
+    """Add up `g` over the axes along which an input of this shape was repeated."""
+    extra = g.ndim - len(shape)
+    repeated = [i for i, n in enumerate(g.shape) if i < extra or n != shape[i - extra]]
+    if not repeated:
+        return g
+    g = total(g, axis=tuple(repeated), keepdims=len(repeated) > extra)
+    return g if g.shape == shape else g.reshape(shape)

@@ -1,0 +1,94 @@
+"""Operations that users declare."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from typing import Any, Self
+
+import numpy as np
+
+from .extend import Host
+from .ops import Op, Operand, Params, Value
+from .ops.base import Rule
+from .tensor import Tensor
+from .tree import leaves
+from .values import as_value
+
+
+class RuleShapeError(ValueError):
+    """A rule's result cannot be the gradient of its input."""
+
+
+def _private(x: Value) -> Value:
+    """A copy, so that users' code may write to what it is given."""
+    return x.copy() if isinstance(x, np.ndarray) else x
+
+
+class Primitive(Op):
+    """A function of plain arrays, with derivative rules that `defvjp` gives it."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        super().__init__(getattr(function, "__name__", "primitive"), self._forward, joint=self._no_rules)
+        functools.update_wrapper(self, function, updated=())
+        self.function = function
+
+    def __call__(self, *args: Value, **params: Any) -> Any:
+        nested = [x for arg in args if isinstance(arg, list | tuple | dict) for x in leaves(arg)]
+        if any(isinstance(x, Operand) for x in nested + leaves(params)):
+            raise TypeError(f"{self.name} takes Tensors as positional arguments only, each on its own")
+        return super().__call__(*args, **params)
+
+    def defvjp(self, *rules: Rule | None) -> Self:
+        """Give one `rule(g, out, *args, **kwargs)` per input, or None for one that has no derivative."""
+        self.rules = _Rules(functools.partial(self._rule, i, rule) for i, rule in enumerate(rules))
+        self.rules.missing = self._no_rule
+        self.joint = None
+        return self
+
+    def _forward(self, *args: Value, **params: Any) -> Value:
+        out = self.function(*map(_private, args), **params)
+        if isinstance(out, tuple | Tensor) or out is None:
+            raise TypeError(f"{self.name} must return one plain number or array, not {type(out).__name__}")
+        return as_value(out)
+
+    def _no_rules(self, *args: Value, **params: Any) -> Value:
+        raise RuntimeError(f"{self.name} has no derivative yet: give it one with {self.name}.defvjp(rule)")
+
+    def _no_rule(self, i: int) -> Any:
+        raise RuntimeError(f"{self.name} has no rule for input {i}: defvjp takes one rule per input")
+
+    def _rule(self, i: int, rule: Rule | None, *args: Value, **params: Any) -> Value:
+        if rule is None:
+            self._no_rule(i)
+        call = functools.partial(self._checked, i, rule, params)
+        # Under jit a rule runs on real arrays each time, so it may use any library.
+        return call(*args) if any(isinstance(arg, Tensor) for arg in args) else Host(call)(*args)
+
+    def _checked(self, i: int, rule: Any, params: Params, g: Value, out: Value, *args: Value) -> Value:
+        share = rule(_private(g), _private(out), *map(_private, args), **params)
+        if share is None:
+            raise TypeError(f"the rule for input {i} of {self.name} returned None")
+        share = share if isinstance(share, Operand) else as_value(share)
+        shape = np.shape(args[i])
+        # A rule may leave its result as broadcast as the output is; the engine sums it.
+        broadcast = share.shape == out.shape and len(shape) <= out.ndim
+        if share.shape != shape and not (
+            broadcast and all(n in (1, m) for n, m in zip(shape[::-1], out.shape[::-1]))
+        ):
+            raise RuleShapeError(
+                f"the rule for input {i} of {self.name} returned shape {share.shape}, but that input has {shape}"
+            )
+        return share
+
+
+class _Rules(tuple[Rule, ...]):
+    missing: Callable[[int], Any]
+
+    def __getitem__(self, i: Any) -> Any:
+        return super().__getitem__(i) if i < len(self) else self.missing(i)
+
+
+def primitive(function: Callable[..., Any]) -> Primitive:
+    """Make a function of plain arrays an operation on Tensors. Then call its `defvjp`."""
+    return Primitive(function)

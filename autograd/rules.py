@@ -1,0 +1,40 @@
+"""Calling an operation's derivative rules, and adding up what they return."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from .ops import Op, Params, Value
+from .ops.indexing import Scattered
+from .ops.reductions import unbroadcast
+
+
+def shares_of(
+    op: Op, wanted: Sequence[int], g: Value, saved: Sequence[Value], params: Params
+) -> list[tuple[int, Value]]:
+    """(position, share of `g`) for the wanted inputs of `op`; `saved` is (result, *inputs)."""
+    if op.joint:
+        shares = op.joint(g, *saved, **params)
+        return [(i, shares[i]) for i in wanted]
+    return [(i, op.rules[i](g, *saved, **params)) for i in wanted]  # type: ignore[misc]
+
+
+def fit(share: Value, like: Value) -> Value:
+    """`share` in the shape and dtype of the input that it belongs to."""
+    if share.shape != like.shape:
+        share = unbroadcast(share, like.shape)
+    return share if share.dtype == like.dtype else dense(share).astype(like.dtype)
+
+
+def add_shares(old: Value, new: Value) -> Value:
+    return new + old if type(new) is Scattered and type(old) is not Scattered else old + new
+
+
+def dense(share: Value) -> Value:
+    return share.dense() if type(share) is Scattered else share
+
+
+def pullback(op: Op, i: int, g: Value, saved: Sequence[Value], params: Params) -> Value:
+    """One step of the chain rule: the gradient of input `i`, given that of the result."""
+    [(_, share)] = shares_of(op, [i], g, saved, params)
+    return dense(fit(share, saved[i + 1]))

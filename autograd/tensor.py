@@ -1,0 +1,381 @@
+"""A Tensor is a value, and a node that says where it came from."""
+
+from __future__ import annotations
+
+import weakref
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any, NoReturn, Self
+
+import numpy as np
+
+from .backward import needing_gradients, sweep
+from .graph import SMALL, Large, Node
+from .mode import MODE, USUAL
+from .ops import Op, Operand, Params, Value, arithmetic
+from .ops.operand import NO_PARAMS
+from .tree import map_leaves
+from .values import NUMBERS, Later, as_value, same_bits, settled, total_of
+
+# Results that need no gradient keep a short history, for pictures and formulas. It is cut at this many
+# nodes, so that a running total does not grow for ever. A link to a graph with gradients counts for a third.
+HISTORY = 300
+
+
+def apply(op: Op, args: Sequence[Value], params: Params, intercept: bool = True) -> Tensor:
+    """Carry out `op`, and record the step."""
+    if op.intercept and intercept:
+        return op.intercept(op, args, params)  # type: ignore[no-any-return]
+    mode = MODE.get()
+    values, inputs, requires_grad = [], [], False
+    for arg in args:
+        if isinstance(arg, Tensor):
+            node = (mode is USUAL and arg._node) or arg._current()
+            value = arg._value
+            if node.requires_grad:
+                requires_grad = True
+        elif type(arg) in NUMBERS:
+            value, node = arg, Node(arg, False, None, (), NO_PARAMS)
+        else:  # copied, because its owner may write to it before the backward pass
+            value = as_value(arg, copy=mode.recording)
+            node = leaf(value, False, arg if isinstance(arg, np.ndarray) else None)
+        values.append(value)
+        inputs.append(node)
+
+    forward = op.forward if mode is USUAL or not mode.tracer else op
+    value = forward(*values, **params)
+
+    if requires_grad and op.differentiable and mode.recording:
+        node = Node(value, True, op, tuple(inputs), params)
+        node.saved = (value, *values)
+    else:
+        node = _without_gradient(value, op, inputs, params, mode.recording)
+    out = wrap(value, node)
+    if value.size > SMALL:
+        node.value, node.owner = Large(value), weakref.ref(out)
+    if mode is not USUAL and mode.watcher:
+        mode.watcher.forward(node, op, inputs, value, values)
+    return out
+
+
+def _without_gradient(value: Value, op: Op, inputs: list[Node], params: Params, recording: bool) -> Node:
+    history = sum([HISTORY // 3 if node.requires_grad else node.history + 1 for node in inputs])
+    if not recording or history > (HISTORY if op.kind == "elementwise" else HISTORY // 3 - 1):
+        return Node(value, False, None, (), NO_PARAMS)
+    node = Node(value, False, op, tuple(inputs), params)
+    node.history = history
+    return node
+
+
+def leaf(value: Value, requires_grad: bool, owner: Any) -> Node:
+    node = Node(Large(value) if value.size > SMALL else value, requires_grad, None, (), NO_PARAMS)
+    if owner is not None:
+        node.owner = weakref.ref(owner)
+    return node
+
+
+def wrap(value: Value, node: Node) -> Tensor:
+    """A Tensor for a node that already exists."""
+    out = object.__new__(Tensor)
+    out._value = value
+    out._node = out._last = node
+    out._grad = out._shown = out._logits = None
+    return out
+
+
+def _update(op: Op) -> Callable[[Tensor, Any], Tensor]:
+    """`p -= step` changes a parameter under no_grad. Anywhere else it makes a new Tensor, as with numbers."""
+
+    def method(self: Tensor, other: Any) -> Tensor:
+        out = apply(op, (self, other), NO_PARAMS)
+        if MODE.get().recording or not (self.requires_grad and self.is_leaf):
+            return out
+        self.data = out._value
+        return self
+
+    return method
+
+
+class Tensor(Operand):
+    """A number or an array that records how it is used, so that `backward()` can find gradients."""
+
+    __slots__ = ("__weakref__", "_grad", "_last", "_logits", "_node", "_shown", "_value")
+    _rank = 1
+    _apply = staticmethod(apply)  # type: ignore[assignment]
+
+    _value: Value  # never changed in place; may be Later while `_node` is None
+    _node: Node | None  # None while the value may have changed behind our back
+    _last: Node  # the latest node, even then
+    _shown: Value  # the copy that `.data` has handed out
+    _grad: Value
+    _logits: Any  # see stable.py
+
+    def __init__(
+        self, data: Any, requires_grad: bool = False, name: str | None = None, dtype: Any = None
+    ) -> None:
+        if isinstance(data, Tensor):
+            data = data._constant("Tensor(t)", "t itself, or t.detach() for a new start")
+        value = as_value(data, dtype)
+        if requires_grad and value.dtype.kind != "f":
+            if dtype is not None:
+                raise TypeError(f"a Tensor that requires a gradient holds floats, not {value.dtype}")
+            value = value.astype(np.float64)
+        self._value = value
+        self._node = self._last = leaf(value, bool(requires_grad), self)
+        self._last.name = name
+        self._grad = self._shown = self._logits = None
+
+    def backward(self, grad: Any = None, retain_graph: bool = False) -> None:
+        """Add this Tensor's gradient to the `.grad` of every leaf that it depends on."""
+        root, seed = self._current(), self._seed(grad)
+        leaves = []
+        bypassed: dict[Node, list[Value]] = {}  # by a stabler formula: see stable.py
+        with np.errstate(all="ignore"):  # a branch that is not taken may hold anything
+            for node, g in sweep(needing_gradients(root), seed):
+                if node.op is None:
+                    leaves.append((node, g))
+                    continue
+                if node.written:
+                    for other, share in node.written.bypassed(g):
+                        bypassed.setdefault(other, []).append(share)
+                if node in bypassed:
+                    bypassed[node].append(g)
+                _keep_gradient(node, g)
+                if not retain_graph:
+                    node.release()
+        for node, shares in bypassed.items():
+            _keep_gradient(node, Later(partial(total_of, shares)))
+            if not retain_graph:
+                node.release()
+        for node, g in leaves:  # last, so that a pass that fails changes none
+            node.grad = g if g.size <= SMALL else None
+            if node.owner and (tensor := node.owner()) is not None:
+                old = tensor.grad
+                tensor._grad = g.copy() if old is None else old + g
+
+    def _seed(self, grad: Any) -> Value:
+        value = self._value
+        if not self.requires_grad:
+            raise RuntimeError(
+                "this Tensor depends on nothing that requires a gradient: create the inputs as "
+                "Tensor(x, requires_grad=True), and compute it outside no_grad()"
+            )
+        if grad is not None:
+            return self._like(grad, "backward's grad")
+        if value.size != 1:
+            raise ValueError(
+                f"backward() needs one number, not shape {value.shape}: call .sum() or .mean() first, "
+                "or pass the upstream gradient as backward(grad)"
+            )
+        return np.ones(value.shape, value.dtype) if value.ndim else value.dtype.type(1)
+
+    # The value
+
+    def _current(self) -> Node:
+        """The node for the value as it is now, with `_value` brought up to date."""
+        if tracer := MODE.get().tracer:
+            tracer.touch_value(self)
+        if self._node is not None:
+            return self._node
+        if self._shown is None:
+            self._assign(settled(self._value))
+        elif not same_bits(self._shown, self._value):
+            shown = self._shown
+            self._assign(shown.copy())
+            self._shown, self._node = shown, None
+        return self._last
+
+    def _assign(self, value: Value, requires_grad: bool | None = None) -> None:
+        """Start again as a leaf. Graphs recorded so far keep the old node, and the old value."""
+        last = self._last
+        self._value = value
+        self._node = self._last = leaf(
+            value, last.requires_grad if requires_grad is None else requires_grad, self
+        )
+        self._last.name = last.name
+        self._shown = self._logits = None
+
+    def _like(self, data: Any, what: str) -> Value:
+        value = as_value(data._constant(what, "t.detach()") if isinstance(data, Tensor) else data, self.dtype)
+        if value.shape != self.shape:
+            raise ValueError(
+                f"{what} has shape {value.shape}, but {self.name or 'the Tensor'} has {self.shape}"
+            )
+        return value
+
+    @property
+    def data(self) -> Any:
+        """The value, as NumPy holds it. A leaf's may be written to; no recorded graph will notice."""
+        self._current()
+        if not self._value.ndim:
+            return self._value
+        if self._shown is None:
+            self._shown = self._value.copy()
+            if self.is_leaf:
+                self._node = None
+            else:
+                self._shown.setflags(write=False)
+        return self._shown
+
+    @data.setter
+    def data(self, data: Any) -> None:
+        if not self.is_leaf:
+            raise RuntimeError("only a leaf's .data can be set, and this Tensor was computed: use .detach()")
+        self._current()
+        if (
+            self.dtype.kind != "f"
+            and np.result_type(data if hasattr(data, "dtype") else np.asarray(data)).kind == "f"
+        ):
+            raise TypeError(
+                f"this Tensor holds {self.dtype}, which would cut off fractions: create it from floats"
+            )
+        self._assign(self._like(data, "the new .data"))
+
+    @property
+    def grad(self) -> Any:
+        """The gradient that `backward()` found, or None."""
+        if tracer := MODE.get().tracer:
+            tracer.touch_grad(self, reading=True)
+        if self._last.op is not None and self._grad is None and self._last.grad is not None:
+            return settled(self._last.grad).copy()
+        if isinstance(self._grad, Later):
+            self._grad = self._grad.get()
+        return self._grad
+
+    @grad.setter
+    def grad(self, grad: Any) -> None:
+        if tracer := MODE.get().tracer:
+            tracer.touch_grad(self, reading=False)
+        self._grad = None if grad is None else self._like(grad, "the new .grad")
+        self._last.grad = None
+
+    @property
+    def requires_grad(self) -> bool:
+        return self._last.requires_grad
+
+    @requires_grad.setter
+    def requires_grad(self, wanted: bool) -> None:
+        if not self.is_leaf:
+            raise RuntimeError("requires_grad can only be set on a leaf: use .detach()")
+        self._current()
+        floats = self.dtype.kind == "f" or not wanted
+        self._assign(self._value if floats else self._value.astype(np.float64), bool(wanted))
+
+    @property
+    def is_leaf(self) -> bool:
+        return self._last.op is None or not self._last.requires_grad
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self._last.value.shape  # type: ignore[no-any-return]
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return self._last.value.dtype  # type: ignore[no-any-return]
+
+    @property
+    def name(self) -> str | None:
+        return self._last.name
+
+    @name.setter
+    def name(self, name: str | None) -> None:
+        self._last.name = name
+
+    def named(self, name: str) -> Self:
+        """Give this Tensor a name for pictures, formulas and errors."""
+        self._last.name = name
+        return self
+
+    def detach(self) -> Tensor:
+        """The same value, through which no gradient flows."""
+        self._current()
+        return wrap(self._value, Node(self._last.value, False, None, (), NO_PARAMS))
+
+    def item(self) -> Any:
+        self._current()
+        return self._value.item()
+
+    __iadd__ = _update(arithmetic.add)
+    __isub__ = _update(arithmetic.subtract)
+    __imul__ = _update(arithmetic.multiply)
+    __itruediv__ = _update(arithmetic.divide)
+
+    def __setitem__(self, key: Any, value: Any) -> NoReturn:
+        raise TypeError("a Tensor cannot be changed in place: write t = t.at[i].set(v), or t.at[i].add(v)")
+
+    # Ways out of the graph
+
+    def _constant(self, what: str, instead: str) -> Value:
+        if self._current().requires_grad:
+            raise TypeError(
+                f"{what} would lose the gradient of {self.name or 'this Tensor'}: write {instead}"
+            )
+        return self._value
+
+    def _unsupported(self, what: str, function: Callable[..., Any], args: Any, kwargs: Params) -> Any:
+        def plain(x: Any) -> Any:
+            if not isinstance(x, Tensor):
+                return x
+            instead = (
+                "it with supported operations or as a @primitive, or pass t.data if no gradient is needed"
+            )
+            value = x._constant(f"{what} is not supported on Tensors, and", instead).copy()
+            if value.ndim:
+                value.setflags(write=False)  # so that np.copyto and its like fail, rather than do nothing
+            return value
+
+        args, kwargs = map_leaves(plain, (args, kwargs))
+        return function(*args, **kwargs)
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
+        instead = "np.stack([t, u]) to join Tensors, or t.data for the plain array"
+        return np.array(self._constant("converting to an array", instead), dtype)
+
+    def __float__(self) -> float:
+        instead = "np.sin(t) for math.sin(t) and its like, or t.item() for the plain number"
+        return float(self._constant("converting to a float", instead))
+
+    def __int__(self) -> int:
+        return int(self._constant("converting to an int", "int(t.item())"))
+
+    def __index__(self) -> int:
+        return self._constant("using it as an index", "int(t.item())").__index__()  # type: ignore[no-any-return]
+
+    def __bool__(self) -> bool:
+        self._current()
+        return bool(self._value)
+
+    def __format__(self, spec: str) -> str:
+        if spec and self.size != 1:
+            return np.array2string(self.data, separator=", ", formatter={"all": lambda x: format(x, spec)})
+        return format(self.item(), spec) if spec else repr(self)
+
+    def __repr__(self) -> str:
+        self._current()
+        prefix = f"{type(self).__name__}("
+        parts = [np.array2string(np.asarray(self._value), separator=", ", prefix=prefix)]
+        parts += ["requires_grad=True"] if self.requires_grad else []
+        parts += [f"name={self.name!r}"] if self.name else []
+        parts += [f"dtype={self.dtype}"] if self.dtype.name not in ("float64", "int64", "bool") else []
+        return f"{prefix}{', '.join(parts)})"
+
+    def __getstate__(self) -> tuple[Any, ...]:
+        if not self.is_leaf:
+            raise TypeError("a copy of a computed Tensor would lose its graph: copy t.detach() instead")
+        self._current()
+        return self._value, self.requires_grad, self.name, self.grad, getattr(self, "__dict__", None)
+
+    def __setstate__(self, state: tuple[Any, ...]) -> None:
+        value, requires_grad, name, grad, attributes = state
+        Tensor.__init__(self, value, requires_grad, name)
+        self.grad = grad
+        if attributes:
+            vars(self).update(attributes)
+
+
+def _keep_gradient(node: Node, g: Value) -> None:
+    """Leave an intermediate's gradient on its node or, if it is large, with its Tensor if that is still held."""
+    if type(node.value) is not Large:
+        node.grad = g
+    elif node.owner and (tensor := node.owner()) is not None:
+        tensor._grad = Later(lambda: settled(g).copy())

@@ -1,0 +1,53 @@
+"""The values inside Tensors. The engine never changes one in place, and lets no one else."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from .ops import Operand, Value
+
+NUMBERS = frozenset({float, int, bool, np.float64, np.float32})
+
+
+class Later:
+    """A value that is only worked out if someone asks for it."""
+
+    __slots__ = ("get",)
+
+    def __init__(self, get: Callable[[], Value]) -> None:
+        self.get = get
+
+
+def settled(value: Value) -> Value:
+    return value.get() if isinstance(value, Later) else value
+
+
+@np.errstate(all="ignore")
+def total_of(shares: list[Value]) -> Value:
+    return sum(map(settled, shares[1:]), settled(shares[0]))
+
+
+def as_value(data: Any, dtype: Any = None, copy: bool = True) -> Value:
+    """`data` as a real array, or a NumPy scalar if it has no axes."""
+    if isinstance(data, Operand):
+        return data.astype(dtype or data.dtype)
+    if type(data) is not np.ndarray and hasattr(data, "filled") and np.ma.is_masked(data):
+        raise TypeError("a masked array would lose its mask: write array.filled(value)")
+    array = np.asarray(data)
+    if array.dtype.kind == "O":  # a table with columns of several types
+        array = np.array(array.tolist())
+    if array.dtype.kind not in "fiub" or (dtype is not None and np.dtype(dtype).kind not in "fiub"):
+        found = {"c": "complex numbers", "U": "text", "S": "text"}.get(array.dtype.kind, dtype or type(data))
+        raise TypeError(f"a Tensor holds real numbers, not {found}")
+    dtype = np.dtype(dtype or array.dtype)
+    array = array.astype(dtype if dtype.isnative else dtype.newbyteorder(), copy=copy)
+    return array if array.ndim else array[()]
+
+
+def same_bits(a: Value, b: Value) -> bool:
+    if not (isinstance(a, np.ndarray) and isinstance(b, np.ndarray)):
+        return False
+    return a.shape == b.shape and a.dtype == b.dtype and a.tobytes() == b.tobytes()

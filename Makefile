@@ -1,5 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
+BENCH ?= steps operations training checkers features
 
 .PHONY: demo test lint bench
 
@@ -15,7 +16,9 @@ lint: .venv/.dev
 	$(BIN)/mypy
 
 bench: .venv/.dev .venv-peers/.ready
-	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/python -m benchmarks $(ARGS)
+	for name in $(BENCH); do \
+	  env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/python benchmarks/$$name.py $(ARGS) || exit 1; \
+	done
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

@@ -4,34 +4,56 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 from . import stable as stable
-from .mode import no_grad as no_grad
-from .primitive import primitive as primitive
-from .tensor import Tensor as Tensor
+from .mode import no_grad
+from .primitive import primitive
+from .tensor import Tensor
 
 if TYPE_CHECKING:
-    from .native import JitError as JitError
-    from .native import jit as jit
+    from .anomaly import detect_anomaly
+    from .check import GradcheckError, GradcheckInconclusive, gradcheck
+    from .native import JitError, jit
+    from .show.derivation import derive
+    from .show.picture import draw
+    from .transforms import grad, hessian, jacobian, jvp, value_and_grad, vjp
 
-# The readers of the graph are loaded on first use, so that importing the engine stays quick.
-_READERS = {
-    "JitError": "native",
-    "jit": "native",
+# These are loaded on first use, so that importing the engine stays quick.
+_MODULES = {
+    "anomaly": ["detect_anomaly"],
+    "check": ["GradcheckError", "GradcheckInconclusive", "gradcheck"],
+    "native": ["JitError", "jit"],
+    "show.derivation": ["derive"],
+    "show.picture": ["draw"],
+    "transforms": ["grad", "hessian", "jacobian", "jvp", "value_and_grad", "vjp"],
 }
 
 __all__ = [
+    "GradcheckError",
+    "GradcheckInconclusive",
     "JitError",
     "Tensor",
+    "derive",
+    "detect_anomaly",
+    "draw",
+    "grad",
+    "gradcheck",
+    "hessian",
+    "jacobian",
     "jit",
+    "jvp",
     "no_grad",
     "primitive",
+    "value_and_grad",
+    "vjp",
 ]
 
+if not TYPE_CHECKING:
 
-def __getattr__(name: str) -> Any:
-    if name not in _READERS:
+    def __getattr__(name: str) -> Any:
+        for module, names in _MODULES.items():
+            if name in names:
+                return getattr(importlib.import_module(f"{__name__}.{module}"), name)
         raise AttributeError(f"module 'autograd' has no attribute {name!r}")
-    return getattr(importlib.import_module(f"{__name__}.{_READERS[name]}"), name)
 
 
 def __dir__() -> list[str]:
-    return sorted(__all__)
+    return __all__

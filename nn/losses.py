@@ -1,0 +1,191 @@
+"""Losses.
+
+Each takes `reduction="mean"`, `"sum"` or `"none"`, and `sample_weight=`, one weight per example. Those for
+classes also take `class_weight=`, one per class. A weighted mean is divided by the sum of the weights.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_index
+
+from autograd import Tensor, extend
+from autograd.extend import check, read
+
+from .checks import operand, refuse_entry
+from .functions import log_softmax
+
+
+def mse(output: Any, target: Any, reduction: str = "mean", *, sample_weight: Any = None) -> Any:
+    """The squared error, `(a - y)**2`."""
+    return _reduce(_error(output, target) ** 2, reduction, sample_weight)
+
+
+def half_squared_error(
+    output: Any, target: Any, reduction: str = "mean", *, sample_weight: Any = None
+) -> Any:
+    """`(a - y)**2 / 2`, whose derivative is `a - y`."""
+    return _reduce(_error(output, target) ** 2 / 2, reduction, sample_weight)
+
+
+def binary_cross_entropy(
+    output: Any, target: Any, reduction: str = "mean", *, sample_weight: Any = None, class_weight: Any = None
+) -> Any:
+    """The log loss of probabilities, `-(y*log(a) + (1-y)*log(1-a))`. It is finite for a sigmoid's output."""
+    a = operand(output)
+    y = _binary_target(target, a)
+    values = read(a)
+    # NaN passes: it comes from a diverging model, not from a wrong call.
+    check((values < 0) == (values > 1), _not_probabilities, values)
+    return _reduce_binary(extend.log_loss, a, y, reduction, sample_weight, class_weight)
+
+
+def binary_cross_entropy_with_logits(
+    logits: Any, target: Any, reduction: str = "mean", *, sample_weight: Any = None, class_weight: Any = None
+) -> Any:
+    """The log loss of `sigmoid(logits)`."""
+    z = operand(logits)
+    y = _binary_target(target, z)
+    return _reduce_binary(extend.logit_loss, z, y, reduction, sample_weight, class_weight)
+
+
+def cross_entropy(
+    logits: Any,
+    target: Any,
+    reduction: str = "mean",
+    *,
+    axis: int = -1,
+    sample_weight: Any = None,
+    class_weight: Any = None,
+) -> Any:
+    """The log loss of `softmax(logits, axis)`. `target` holds labels from 0, or a probability per logit."""
+    z, y = operand(logits), operand(target)
+    if not z.ndim or z.shape[axis] < 2:
+        raise ValueError(
+            f"cross_entropy needs a logit per class along axis {axis}, but the shape is {z.shape}: "
+            "for a single logit use binary_cross_entropy_with_logits"
+        )
+    axis = normalize_axis_index(axis, z.ndim)
+    k, log_p = z.shape[axis], log_softmax(z, axis)
+    along = (k,) + (1,) * (z.ndim - 1 - axis)
+    # A class that is not the target counts for 0 even if its logit is -inf, where a product would give NaN.
+    if y.shape == z.shape:
+        shares = read(y)
+        _check_targets(shares)
+        sums = shares.sum(axis)
+        _require(abs(sums - 1) < 1e-2, "each example's target probabilities must add up to 1", sums)
+        terms = np.where((shares == 0) & (read(log_p) == -np.inf), 0, log_p) * _like(y, log_p)
+    else:
+        labels = aligned(read(y), z.shape[:axis] + z.shape[axis + 1 :], "labels", z.shape)
+        shares = labels.reshape((*z.shape[:axis], 1, *z.shape[axis + 1 :])) == np.arange(k).reshape(along)
+        known = shares.any(axis) if labels.dtype.kind == "f" else (labels >= 0) & (labels < k)
+        _require(known, f"with {k} outputs a label must be a whole number from 0 to {k - 1}", labels)
+        terms = np.where(Tensor(shares, name="onehot") if isinstance(z, Tensor) else shares, log_p, 0)
+    losses = -terms.sum(axis)
+    by_class = None
+    if class_weight is not None:
+        by_class = (_class_weights(class_weight, k).reshape(along) * shares).sum(axis)
+    return _reduce(losses, reduction, sample_weight, by_class)
+
+
+def aligned(y: Any, shape: tuple[int, ...], what: str, output_shape: tuple[int, ...] | None = None) -> Any:
+    """`y` in `shape`. Only `(m,)` against `(m, 1)` or `(1, m)` is put right: broadcasting would hide a slip."""
+    if y.shape == shape:
+        return y
+    short, long = sorted((y.shape, shape), key=len)
+    if len(short) < 2 and long in ((*short, 1), (1, *short), (1, 1) if not short else None):
+        return y.reshape(shape)
+    raise ValueError(
+        f"an output of shape {output_shape or shape} needs {what} of shape {shape}, not {y.shape}"
+    )
+
+
+def _like(y: Any, output: Any) -> Any:
+    """Integer labels would turn a float32 model's loss into float64, and booleans cannot be subtracted."""
+    if y.dtype.kind == "f" or (y.dtype.kind != "b" and output.dtype == np.float64):
+        return y
+    return y.astype(output.dtype if output.dtype.kind == "f" else np.float64)
+
+
+def _target(target: Any, output: Any) -> Any:
+    if type(target) in (int, float) and output.dtype.kind == "f":
+        target = np.asarray(target, output.dtype)
+    return _like(aligned(operand(target), output.shape, "targets"), output)
+
+
+def _error(output: Any, target: Any) -> Any:
+    a = operand(output)
+    y = _target(target, a)
+    if not getattr(y, "requires_grad", False):
+        _require(np.isfinite(read(y)), "targets must be finite", read(y))
+    return a - y
+
+
+def _binary_target(target: Any, output: Any) -> Any:
+    y = _target(target, output)
+    _check_targets(read(y))
+    return y
+
+
+def _check_targets(y: Any) -> None:
+    _require((y >= 0) & (y <= 1), "targets must lie between 0 and 1", y)
+
+
+def _require(ok: Any, rule: str, values: Any) -> None:
+    check(ok, lambda ok, values: refuse_entry(rule, ok, values), ok, values)
+
+
+def _not_probabilities(a: Any) -> None:
+    rule = "binary_cross_entropy takes probabilities between 0 and 1 (binary_cross_entropy_with_logits takes logits)"
+    refuse_entry(rule, (a < 0) == (a > 1), a)
+
+
+def _weights(weights: Any, name: str) -> Any:
+    w = operand(weights)
+    _require((read(w) >= 0) & (read(w) < np.inf), f"{name} must be finite and not negative", read(w))
+    return w
+
+
+def _class_weights(weights: Any, k: int) -> Any:
+    if isinstance(weights, dict):
+        if strays := [label for label in weights if label not in range(k)]:
+            raise ValueError(f"class_weight names the class {strays[0]!r}, but the classes are 0 to {k - 1}")
+        weights = [weights.get(label, 1.0) for label in range(k)]
+    w = _weights(weights, "class_weight")
+    if w.shape != (k,):
+        raise ValueError(f"class_weight needs one weight for each of {k} classes, not shape {w.shape}")
+    return w
+
+
+def _reduce_binary(loss: Any, x: Any, y: Any, reduction: str, by_example: Any, class_weight: Any) -> Any:
+    by_class = None
+    if class_weight is not None:
+        w = _class_weights(class_weight, 2)
+        by_class = w[0] * (1 - y) + w[1] * y
+    return _reduce(loss(x, y), reduction, by_example, by_class)
+
+
+def _reduce(losses: Any, reduction: str, by_example: Any, weights: Any = None) -> Any:
+    if by_example is not None:
+        w, shape = _weights(by_example, "sample_weight"), losses.shape
+        if w.ndim == 1 and w.shape == shape[:1]:
+            w = w.reshape(shape[:1] + (1,) * (len(shape) - 1))
+        elif w.ndim != len(shape) or any(n not in (1, m) for n, m in zip(w.shape, shape)):
+            w = aligned(w, shape, "sample_weight")
+        weights = w if weights is None else w * weights
+    if weights is not None:
+        weights = weights.astype(losses.dtype)
+        losses = losses * weights
+
+    if reduction == "mean":
+        if weights is None:
+            return losses.mean()
+        mean_weight = weights.mean()
+        return losses.mean() / (mean_weight + (mean_weight == 0))  # no weight at all, no loss
+    if reduction == "sum":
+        return losses.sum()
+    if reduction == "none":
+        return losses
+    raise ValueError(f"reduction is 'mean', 'sum' or 'none', not {reduction!r}")

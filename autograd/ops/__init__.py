@@ -1,6 +1,24 @@
 """The operations, a file per family. They know NumPy, and nothing of Tensors."""
 
-from . import activations, arithmetic, functions, indexing, likelihood, linalg, logic, reductions, shape
+from . import (
+    activations,
+    arithmetic,
+    arranging,
+    functions,
+    indexing,
+    likelihood,
+    linalg,
+    logic,
+    matrices,
+    products,
+    reductions,
+    scans,
+    selection,
+    shape,
+    statistics,
+    trigonometry,
+    updates,
+)
 from .base import NUMPY, OPS, Op, Params, Value
 from .operand import Operand
 
@@ -13,11 +31,19 @@ __all__ = [
     "Value",
     "activations",
     "arithmetic",
+    "arranging",
     "functions",
     "indexing",
     "likelihood",
     "linalg",
     "logic",
+    "matrices",
+    "products",
     "reductions",
+    "scans",
+    "selection",
     "shape",
+    "statistics",
+    "trigonometry",
+    "updates",
 ]

@@ -3,7 +3,8 @@
 import numpy as np
 
 from .base import Value, define
-from .reductions import Axes
+from .reductions import Axes, restore_axes
+from .shape import as_floats
 
 
 @np.errstate(over="ignore")
@@ -16,6 +17,7 @@ def _softplus(z: Value) -> Value:
 
 
 def _shifted(z: Value, axis: Axes) -> Value:
+    z = as_floats(z)
     return z - z.max(axis, keepdims=True)
 
 
@@ -27,6 +29,15 @@ def _softmax(z: Value, axis: Axes) -> Value:
 def _log_softmax(z: Value, axis: Axes) -> Value:
     z = _shifted(z, axis)
     return z - np.log(np.exp(z).sum(axis, keepdims=True))
+
+
+@np.errstate(divide="ignore", over="ignore")
+def _logsumexp(z: Value, axis: Axes, keepdims: bool) -> Value:
+    z = as_floats(z)
+    top = z.max(axis, keepdims=True) if z.size else z.sum(axis, keepdims=True)
+    top = np.where(np.isfinite(top), top, 0)  # inf - inf would be NaN
+    out = np.log(np.exp(z - top).sum(axis, keepdims=keepdims))
+    return out + top.reshape(out.shape)
 
 
 sigmoid = define(
@@ -43,5 +54,11 @@ log_softmax = define(
     "log_softmax",
     _log_softmax,
     lambda g, out, z, axis: g - np.exp(out) * g.sum(axis, keepdims=True),
+    composite=True,
+)
+logsumexp = define(
+    "logsumexp",
+    _logsumexp,
+    lambda g, out, z, axis, keepdims: restore_axes(g, z, axis) * (softmax(z, axis=axis) if z.size else z),
     composite=True,
 )

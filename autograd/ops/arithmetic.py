@@ -4,13 +4,13 @@ import operator
 
 import numpy as np
 
-from .base import Value, elementwise
+from .base import Value, define, elementwise, flat
 
 
 def _power_base(g: Value, out: Value, x: Value, y: Value) -> Value:
-    if isinstance(y, int | float):
+    if type(y) in (int, float):  # a number in the code, not a value that may change
         return g * y * (x if y == 2 else x ** (y - 1 if y else 0))
-    return g * y * x ** (y - 1 + ((y == 0) & (x == 0)))  # 0**0 has slope 0, not 0 * inf
+    return g * y * x ** (y - 1.0 + ((y == 0) & (x == 0)))  # 0**0 has slope 0, not 0 * inf
 
 
 def _power_exponent(g: Value, out: Value, x: Value, y: Value) -> Value:
@@ -34,3 +34,13 @@ divide = elementwise(
 power = elementwise(np.power, _power_base, _power_exponent, forward=operator.pow, symbol="**")
 negative = elementwise(np.negative, lambda g, out, x: -g, forward=operator.neg, symbol="-")
 positive = elementwise(np.positive, lambda g, out, x: g, forward=lambda x: x, symbol="+")
+square = elementwise(np.square, lambda g, out, x: g * (2 * x))
+reciprocal = elementwise(np.reciprocal, lambda g, out, x: -g * out**2)
+floor_divide = elementwise(np.floor_divide, flat, flat, symbol="//")
+remainder = elementwise(
+    np.remainder, lambda g, out, x, y: g, lambda g, out, x, y: -g * np.floor_divide(x, y), symbol="%"
+)
+fmod = elementwise(np.fmod, lambda g, out, x, y: g, lambda g, out, x, y: -g * np.rint((x - out) / y))
+
+# The same value, with no gradient: for a rule that hands a result on only to save working it out again.
+constant = define("constant", lambda x: x, kind="elementwise", composite=True)

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any, ClassVar, Literal, TypeVar
 
+import numpy as np
+
 Value = Any  # a number, a NumPy array or an Operand: rules are written for all three at once
 Rule = Callable[..., Value]
 Params = dict[str, Any]
@@ -13,6 +15,10 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 OPS: dict[str, Op] = {}  # the built-in operations, by name
 NUMPY: dict[Callable[..., Any], Callable[..., Any]] = {}  # NumPy's function -> ours
+
+
+class Unsupported(TypeError):
+    """One of our NumPy functions was given a setting that it does not cover, which the message names."""
 
 
 class Recorder:
@@ -86,6 +92,11 @@ def define(
 def elementwise(ufunc: Any, *rules: Rule | None, forward: Any = None, symbol: str | None = None) -> Op:
     """Declare one of NumPy's ufuncs. An operator as `forward` is ten times as fast on scalars."""
     return define(ufunc.__name__, forward or ufunc, *rules, numpy=ufunc, symbol=symbol, kind="elementwise")
+
+
+def flat(g: Value, *_: Value, **__: Any) -> Value:
+    """The rule of a function that is constant between its steps."""
+    return np.zeros(g.shape, g.dtype)[()]
 
 
 def implements(*functions: Callable[..., Any]) -> Callable[[F], F]:

@@ -1,16 +1,51 @@
 """Elementwise functions of real numbers."""
 
+import math
+
 import numpy as np
 
-from .base import Value, elementwise
+from .activations import sigmoid
+from .base import Value, define, elementwise, flat, implements
+
+LN2, LN10 = math.log(2), math.log(10)
 
 exp = elementwise(np.exp, lambda g, out, x: g * out)
 log = elementwise(np.log, lambda g, out, x: g / x)
+exp2 = elementwise(np.exp2, lambda g, out, x: g * out * LN2)
+expm1 = elementwise(np.expm1, lambda g, out, x: g * np.exp(x))  # out + 1 would round to 0 below -37
+log2 = elementwise(np.log2, lambda g, out, x: g / (x * LN2))
+log10 = elementwise(np.log10, lambda g, out, x: g / (x * LN10))
 log1p = elementwise(np.log1p, lambda g, out, x: g / (1 + x))
 sqrt = elementwise(np.sqrt, lambda g, out, x: g / (2 * out))
 tanh = elementwise(np.tanh, lambda g, out, x: g * (1 - out**2))
-sign = elementwise(np.sign)
+cbrt = elementwise(np.cbrt, lambda g, out, x: g / (3 * out**2))
+sign = elementwise(np.sign, flat)
+floor = elementwise(np.floor, flat)
+ceil = elementwise(np.ceil, flat)
+rint = elementwise(np.rint, flat)
+trunc = elementwise(np.trunc, flat)
+rounded = define("round", lambda x, decimals: np.round(x, decimals), flat, kind="elementwise")
 absolute = elementwise(np.absolute, lambda g, out, x: g * np.sign(x), symbol="abs")
+fabs = elementwise(np.fabs, *absolute.rules)
+copysign = elementwise(np.copysign, lambda g, out, x, y: g * np.sign(x) * np.sign(out), flat)
+logaddexp = elementwise(
+    np.logaddexp, lambda g, out, x, y: g * sigmoid(x - y), lambda g, out, x, y: g * sigmoid(y - x)
+)
+logaddexp2 = elementwise(
+    np.logaddexp2,
+    lambda g, out, x, y: g * sigmoid((x - y) * LN2),
+    lambda g, out, x, y: g * sigmoid((y - x) * LN2),
+)
+
+# The square root that ends a norm or a standard deviation, whose gradient at 0 is 0.
+root = define(
+    "root",
+    lambda x: np.sqrt(x),
+    lambda g, out, x: g * (out != 0) / (2 * out + (out == 0)),
+    symbol="sqrt",
+    kind="elementwise",
+    composite=True,
+)
 
 
 def _if_greater(g: Value, x: Value, y: Value) -> Value:
@@ -24,3 +59,25 @@ maximum = elementwise(
 minimum = elementwise(
     np.minimum, lambda g, out, x, y: _if_greater(g, y, x), lambda g, out, x, y: _if_greater(g, x, y)
 )
+
+implements(np.fmax)(lambda x, y: maximum(np.where(x != x, y, x), np.where(y != y, x, y)))
+implements(np.fmin)(lambda x, y: minimum(np.where(x != x, y, x), np.where(y != y, x, y)))
+implements(np.round, np.around)(lambda a, decimals=0: rounded(a, decimals=int(decimals)))
+
+
+@implements(np.clip)
+def _clip(
+    a: Value, a_min: Value = None, a_max: Value = None, *, min: Value = None, max: Value = None
+) -> Value:
+    low, high = min if a_min is None else a_min, max if a_max is None else a_max
+    a = a if low is None else maximum(a, low)
+    return a if high is None else minimum(a, high)
+
+
+@implements(np.nan_to_num)
+def _nan_to_num(x: Value, *, nan: Value = 0.0, posinf: Value = None, neginf: Value = None) -> Value:
+    if x.dtype.kind != "f":
+        return x
+    largest = float(np.finfo(x.dtype).max)
+    ends = np.where(x > 0, largest if posinf is None else posinf, -largest if neginf is None else neginf)
+    return np.where(np.isfinite(x), x, np.where(np.isnan(x), nan, ends).astype(x.dtype))

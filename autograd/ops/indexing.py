@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import operator
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -13,10 +14,13 @@ from .base import Recorder, Value, define
 # An index is a setting, but the arrays in it are inputs. ARRAY marks their places.
 ARRAY = "array"
 Index = tuple[Any, ...]
+PLENTY = 2**20  # entries in the pieces of one gradient, beyond which they are worth adding up early
 
 
 def split_index(key: Any) -> tuple[Index, list[Value]]:
     """Take the arrays out of what stands between square brackets."""
+    if type(key) is int:
+        return (key,), []
     index: list[Any] = []
     arrays: list[Value] = []
     for part in key if isinstance(key, tuple) else (key,):
@@ -51,13 +55,19 @@ def _pieces(args: Sequence[Value], indices: Sequence[Index]) -> Iterator[tuple[V
     return ((piece, join_index(index, arrays)) for piece, index in zip(args, indices))
 
 
+def _may_repeat(key: Index) -> bool:
+    return any([isinstance(part, np.ndarray | Recorder) and part.dtype.kind != "b" for part in key])  # type: ignore[union-attr]
+
+
 def _scatter(*args: Value, indices: Sequence[Index], shape: tuple[int, ...]) -> Value:
     out = np.zeros(shape, args[0].dtype)
-    for piece, key in _pieces(args, indices):
-        if any(isinstance(part, np.ndarray) for part in key):
+    for i, (piece, key) in enumerate(_pieces(args, indices)):
+        if _may_repeat(key):
             np.add.at(out, key, piece)  # `+=` would count a repeated position once
-        else:
+        elif i:
             out[key] += piece
+        else:
+            out[key] = piece
     return out[()]
 
 
@@ -71,12 +81,16 @@ class Scattered:
         self.pieces, self.indices, self.arrays = [piece], [index], list(arrays)
         self.shape, self.dtype = shape, piece.dtype
         self.rest: Value = None
+        self.held = piece.size
 
-    def __add__(self, other: Value) -> Scattered:
+    def __add__(self, other: Value) -> Value:
         if isinstance(other, Scattered):
             self.pieces += other.pieces
             self.indices += other.indices
             self.arrays += other.arrays
+            self.held += other.held
+            if self.held > PLENTY and self.held > 2 * math.prod(self.shape):  # as with overlapping windows
+                return self.dense()
         else:
             self.rest = other if self.rest is None else self.rest + other
         return self

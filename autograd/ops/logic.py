@@ -1,8 +1,10 @@
 """Comparisons and choice."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
-from .base import define, elementwise
+from .base import Value, define, elementwise, flat, implements
 
 less = elementwise(np.less, symbol="<")
 less_equal = elementwise(np.less_equal, symbol="<=")
@@ -16,17 +18,32 @@ bitwise_xor = elementwise(np.bitwise_xor, symbol="^")
 invert = elementwise(np.invert, symbol="~")
 logical_and = elementwise(np.logical_and)
 logical_or = elementwise(np.logical_or)
+logical_xor = elementwise(np.logical_xor)
 logical_not = elementwise(np.logical_not)
 isnan = elementwise(np.isnan)
 isinf = elementwise(np.isinf)
 isfinite = elementwise(np.isfinite)
+signbit = elementwise(np.signbit)
 
 where = define(
     "where",
     lambda condition, x, y: np.where(condition, x, y)[()],
-    lambda g, out, condition, x, y: np.zeros(g.shape, g.dtype),
+    flat,
     lambda g, out, condition, x, y: np.where(condition, g, 0),
     lambda g, out, condition, x, y: np.where(condition, 0, g),
-    numpy=np.where,
     kind="elementwise",
 )
+
+
+@implements(np.where)
+def _where(condition: Value, /, *branches: Value) -> Value:
+    if len(branches) == 1:
+        raise ValueError("np.where takes both of its branches, or neither")
+    return where(condition, *branches) if branches else np.nonzero(condition)
+
+
+@implements(np.select)
+def _select(condlist: Sequence[Value], choicelist: Sequence[Value], default: Value = 0) -> Value:
+    for condition, choice in reversed(list(zip(condlist, choicelist, strict=True))):
+        default = where(condition, choice, default)
+    return default

@@ -9,13 +9,24 @@ from typing import Any, Self
 
 import numpy as np
 
-from . import activations, arithmetic, functions, linalg, logic
-from .base import NUMPY, Op, Params, Recorder, Value
+from . import activations, arithmetic, functions, linalg, logic, trigonometry
+from .base import NUMPY, Op, Params, Recorder, Unsupported, Value, recorder_among
 from .indexing import index_into
 from .reductions import axes_of
 from .shape import cast, transpose
+from .updates import At
 
 NO_PARAMS: Params = {}
+_DEFAULTS = {"dtype": None, "where": True, "subok": True}  # of a ufunc's keywords
+_UFUNC_METHODS: dict[tuple[np.ufunc, str], Callable[..., Any]] = {
+    (np.add, "reduce"): np.sum,
+    (np.multiply, "reduce"): np.prod,
+    (np.maximum, "reduce"): np.max,
+    (np.minimum, "reduce"): np.min,
+    (np.logaddexp, "reduce"): lambda x, **settings: x.logsumexp(**settings),
+    (np.add, "accumulate"): np.cumsum,
+    (np.multiply, "accumulate"): np.cumprod,
+}
 
 
 def _unary(op: Op) -> Callable[[Any], Any]:
@@ -61,13 +72,24 @@ class Operand(Recorder):
         return math.prod(self.shape)
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *args: Value, **kwargs: Any) -> Any:
-        if method == "__call__" and not kwargs and ufunc in NUMPY:
-            return NUMPY[ufunc](*args)
-        what = f"np.{ufunc.__name__}" + ("" if method == "__call__" else f".{method}")
-        if "out" in kwargs:
+        ours = NUMPY.get(ufunc)
+        if ours is not None and method == "__call__" and not kwargs:
+            return ours(*args)
+        settings = {key: x for key, x in kwargs.items() if key not in _DEFAULTS or x is not _DEFAULTS[key]}
+        if ours is not None and method == "__call__" and settings.keys() <= {"dtype"}:
+            return ours(*[cast(x, settings["dtype"]) for x in args] if settings else args)
+        if ours is not None and method == "outer" and not settings:
+            return ours(np.reshape(args[0], np.shape(args[0]) + (1,) * np.ndim(args[1])), args[1])
+        if (function := _UFUNC_METHODS.get((ufunc, method))) and "out" not in settings:
+            return function(*args, **{"axis": 0, **settings})
+        what = ufunc.__name__ + ("" if method == "__call__" else f".{method}")
+        what = f"np.{what}" if hasattr(np, ufunc.__name__) else what
+        if isinstance(args[0], Operand) if method == "at" else recorder_among(settings.get("out", ())):
+            raise TypeError(f"{what} cannot write into a Tensor: use its result, or t.at[i].add(v)")
+        if "out" in settings:
             what += " with out= (which `array += ...` uses: write `array = array + ...`)"
-        elif kwargs:
-            what += f" with {', '.join(kwargs)}="
+        elif settings and ours is not None and method == "__call__":
+            what += f" with {'=, '.join(settings)}="
         return self._unsupported(
             what, ufunc if method == "__call__" else getattr(ufunc, method), args, kwargs
         )
@@ -77,10 +99,16 @@ class Operand(Recorder):
         if ours is not None:
             try:
                 return ours(*args, **kwargs)
+            except Unsupported as error:
+                reason = f" with {error}"
             except TypeError:
-                reason = _refused_arguments(ours, args, kwargs)
-                if not reason:
+                if _fits(ours, args, kwargs):
                     raise
+                first, settings = _by_name(function, args, kwargs)
+                if _fits(ours, first, settings):
+                    return self.__array_function__(function, types, first, settings)
+                refused = [key for key in settings if key not in inspect.signature(ours).parameters]
+                reason = f" with {'=, '.join(refused)}=" if refused else " with these arguments"
         what = f"{function.__module__.replace('numpy', 'np')}.{function.__name__}{reason}"
         return self._unsupported(what, function, args, kwargs)
 
@@ -89,6 +117,8 @@ class Operand(Recorder):
     __mul__, __rmul__ = _both_ways(arithmetic.multiply)
     __truediv__, __rtruediv__ = _both_ways(arithmetic.divide)
     __pow__, __rpow__ = _both_ways(arithmetic.power)
+    __floordiv__, __rfloordiv__ = _both_ways(arithmetic.floor_divide)
+    __mod__, __rmod__ = _both_ways(arithmetic.remainder)
     __matmul__, __rmatmul__ = _both_ways(linalg.matmul)
     __and__, __rand__ = _both_ways(logic.bitwise_and)
     __or__, __ror__ = _both_ways(logic.bitwise_or)
@@ -112,6 +142,17 @@ class Operand(Recorder):
     def __getitem__(self, key: Any) -> Any:
         return index_into(self, key)
 
+    @property
+    def at(self) -> At:
+        """`x.at[i].set(v)` and `x.at[i].add(v)` are copies of `x` with those entries changed."""
+        return At(self)
+
+    def __contains__(self, value: Any) -> bool:
+        return bool(np.any(self == value))
+
+    def __round__(self, decimals: int = 0) -> Any:
+        return functions.rounded(self, decimals=decimals)
+
     def __len__(self) -> int:
         if not self.shape:
             raise TypeError("a scalar has no length, and cannot be iterated over")
@@ -124,6 +165,9 @@ class Operand(Recorder):
     log = _unary(functions.log)
     sqrt = _unary(functions.sqrt)
     tanh = _unary(functions.tanh)
+    sin = _unary(trigonometry.sin)
+    cos = _unary(trigonometry.cos)
+    copy = _unary(arithmetic.positive)
     abs = _unary(functions.absolute)
     sigmoid = _unary(activations.sigmoid)
     relu = _unary(activations.relu)
@@ -134,7 +178,24 @@ class Operand(Recorder):
     min = _method(np.min)
     all = _method(np.all)
     any = _method(np.any)
+    prod = _method(np.prod)
+    var = _method(np.var)
+    std = _method(np.std)
+    cumsum = _method(np.cumsum)
+    cumprod = _method(np.cumprod)
+    argmax = _method(np.argmax)
+    argmin = _method(np.argmin)
+    argsort = _method(np.argsort)
+    clip = _method(np.clip)
+    round = _method(np.round)
+    dot = _method(np.dot)
+    trace = _method(np.trace)
+    diagonal = _method(np.diagonal)
+    take = _method(np.take)
+    repeat = _method(np.repeat)
+    squeeze = _method(np.squeeze)
     swapaxes = _method(np.swapaxes)
+    ravel = flatten = _method(np.ravel)
 
     def softmax(self, axis: Any = -1) -> Any:
         return activations.softmax(self, axis=axes_of(self, axis))
@@ -142,15 +203,17 @@ class Operand(Recorder):
     def log_softmax(self, axis: Any = -1) -> Any:
         return activations.log_softmax(self, axis=axes_of(self, axis))
 
-    def astype(self, dtype: Any) -> Any:
+    def logsumexp(self, axis: Any = None, keepdims: bool = False) -> Any:
+        return activations.logsumexp(self, axis=axes_of(self, axis), keepdims=bool(keepdims))
+
+    def astype(self, dtype: Any, *, copy: bool = True) -> Any:
         return cast(self, dtype)
 
-    def reshape(self, *shape: Any) -> Any:
-        return NUMPY[np.reshape](self, shape[0] if len(shape) == 1 else shape)
+    def reshape(self, *shape: Any, order: str = "C") -> Any:
+        return NUMPY[np.reshape](self, shape[0] if len(shape) == 1 else shape, order)
 
     def transpose(self, *axes: Any) -> Any:
-        whole = len(axes) == 1 and not isinstance(axes[0], int)
-        return NUMPY[np.transpose](self, axes[0] if whole else axes or None)
+        return NUMPY[np.transpose](self, axes[0] if len(axes) == 1 else axes or None)
 
     @property
     def T(self) -> Any:
@@ -161,10 +224,22 @@ class Operand(Recorder):
         return self.swapaxes(-1, -2)
 
 
-def _refused_arguments(ours: Callable[..., Any], args: Any, kwargs: Params) -> str:
-    """Why `ours` cannot be called so, or nothing if it can."""
+def _fits(ours: Callable[..., Any], args: Any, kwargs: Params) -> bool:
     try:
         inspect.signature(ours).bind(*args, **kwargs)
-    except TypeError as error:
-        return f" with these arguments ({error})"
-    return ""
+    except TypeError:
+        return False
+    return not (kwargs and isinstance(ours, Op))
+
+
+def _by_name(function: Callable[..., Any], args: Any, kwargs: Params) -> tuple[Any, Params]:
+    """The same call with all but the first argument named, and without those that are NumPy's defaults."""
+    try:
+        known = inspect.signature(function).parameters
+    except ValueError:  # it is written in C
+        return args, {key: x for key, x in kwargs.items() if x is not None}
+    if any(p.kind is p.VAR_POSITIONAL for p in known.values()):
+        return args, {key: x for key, x in kwargs.items() if x is not None}
+    named = dict(zip(known, args)) | kwargs
+    first = named.pop(next(iter(known)))
+    return (first,), {key: x for key, x in named.items() if key not in known or x is not known[key].default}

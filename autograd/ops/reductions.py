@@ -5,15 +5,20 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from numpy.lib.array_utils import normalize_axis_tuple
+from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from .base import Op, Value, define, implements
+from .shape import broadcast_to, cast
 
 Axes = tuple[int, ...]
 
 
 def axes_of(x: Value, axis: Any) -> Axes:
-    return tuple(range(x.ndim) if axis is None else sorted(normalize_axis_tuple(axis, x.ndim)))
+    if axis is None:
+        return tuple(range(x.ndim))
+    if type(axis) is int:
+        return (normalize_axis_index(axis, x.ndim),) if x.ndim or axis not in (0, -1) else ()
+    return tuple(sorted(normalize_axis_tuple(axis, x.ndim)))
 
 
 def count(x: Value, axis: Axes) -> int:
@@ -28,7 +33,7 @@ def restore_axes(reduced: Value, x: Value, axis: Axes) -> Value:
 
 
 def _spread(g: Value, out: Value, x: Value, axis: Axes, keepdims: bool) -> Value:
-    return np.broadcast_to(restore_axes(g, x, axis), x.shape)
+    return broadcast_to(restore_axes(g, x, axis), shape=x.shape)
 
 
 def _share_among_ties(g: Value, out: Value, x: Value, axis: Axes, keepdims: bool) -> Value:
@@ -41,7 +46,7 @@ def _reducer(ufunc: np.ufunc) -> Callable[..., Value]:
 
 
 def _mean(x: Value, axis: Axes, keepdims: bool) -> Value:
-    if x.dtype.char not in "fd":  # NumPy adds up narrower types in a wider one
+    if x.dtype.char not in "fd" or not x.size:  # NumPy adds up narrower types in a wider one
         return np.mean(x, axis, keepdims=keepdims)
     return total(x, axis=axis, keepdims=keepdims) / count(x, axis)
 
@@ -56,8 +61,20 @@ def reduction(op: Op, *functions: Callable[..., Any]) -> Op:
     return op
 
 
-total = reduction(define("sum", _reducer(np.add), _spread, kind="sum"), np.sum)
-mean = reduction(
+def accumulation(op: Op, function: Callable[..., Any]) -> Op:
+    """As `reduction`, for those that also take the `dtype` to work in."""
+
+    @implements(function)
+    def call(a: Value, axis: Any = None, dtype: Any = None, *, keepdims: bool = False) -> Value:
+        if dtype is None:
+            return op(a, axis=axes_of(a, axis), keepdims=bool(keepdims))
+        return cast(call(cast(a, dtype), axis, keepdims=keepdims), dtype)
+
+    return op
+
+
+total = accumulation(define("sum", _reducer(np.add), _spread, kind="sum"), np.sum)
+mean = accumulation(
     define(
         "mean",
         _mean,

@@ -1,22 +1,29 @@
 """Operations that move entries about, or change only their type."""
 
 import itertools
+import operator
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
-from .base import Recorder, Value, define, implements
+from .base import Recorder, Unsupported, Value, define, implements
 
 
 def _split_back(g: Value, out: Value, *parts: Value, axis: int) -> list[Value]:
     edges = itertools.accumulate((part.shape[axis] for part in parts), initial=0)
-    return [g[(slice(None),) * axis + (slice(*span),)] for span in itertools.pairwise(edges)]
+    return [g[along(axis, slice(*span))] for span in itertools.pairwise(edges)]
 
 
 def _cast(x: Value, dtype: np.dtype[Any]) -> Value:
     return np.asarray(x, dtype)[()]
+
+
+def _repeated(x: Value, shape: tuple[int, ...]) -> Value:
+    if shape and isinstance(x, np.generic):  # every sum's gradient: this takes a fifth of the time
+        return np.ndarray(shape, x.dtype, x, 0, (0,) * len(shape))
+    return np.broadcast_to(x, shape)[()]
 
 
 reshape = define(
@@ -29,17 +36,13 @@ transpose = define(
     symbol="T",
     kind="move",
 )
-broadcast_to = define(
-    "broadcast_to",
-    lambda x, shape: np.broadcast_to(x, shape)[()],
-    lambda g, out, x, shape: g,
-    kind="move",
-)
+broadcast_to = define("broadcast_to", _repeated, lambda g, out, x, shape: g, kind="move")
 concatenate = define(
     "concatenate", lambda *parts, axis: np.concatenate(parts, axis), joint=_split_back, kind="move"
 )
 astype = define("astype", _cast, lambda g, out, x, dtype: g, kind="elementwise")
 truncate = define("truncate", _cast, symbol="astype", kind="elementwise")  # to integers or booleans
+full_like = define("full_like", lambda x, fill, shape, dtype: np.full(shape, fill, dtype)[()])
 
 
 def as_array(x: Any) -> Value:
@@ -47,18 +50,78 @@ def as_array(x: Any) -> Value:
     return x if isinstance(x, Recorder) else np.asarray(x)
 
 
+def as_floats(x: Value) -> Value:
+    x = as_array(x)
+    return x if x.dtype.kind == "f" else x.astype(np.float64)
+
+
 def as_shape(shape: Any) -> tuple[int, ...]:
-    return tuple(map(int, shape)) if np.iterable(shape) else (int(shape),)
+    several = type(shape) is tuple or (type(shape) is not int and np.iterable(shape))
+    return tuple(map(operator.index, shape)) if several else (operator.index(shape),)
+
+
+def reshaped(x: Value, shape: Sequence[int]) -> Value:
+    """For composed functions: a reshape that is left out of the graph if it changes nothing."""
+    shape = tuple(shape)
+    return x if x.shape == shape else reshape(x, shape=shape)
+
+
+def permuted(x: Value, axes: Sequence[int]) -> Value:
+    """Likewise a transpose."""
+    return x if list(axes) == sorted(axes) else transpose(x, axes=tuple(axes))
+
+
+def along(axis: int, part: Any) -> tuple[Any, ...]:
+    """The index that applies `part` to one axis."""
+    return (slice(None),) * axis + (part,)
 
 
 @implements(np.reshape)
-def _reshape(a: Value, shape: Any) -> Value:
+def _reshape(a: Value, shape: Any, order: str = "C") -> Value:
+    if order == "F":
+        return reshape(a.T, shape=as_shape(shape)[::-1]).T
+    if order != "C":  # the others depend on the layout in memory
+        raise Unsupported(f"order={order!r}")
     return reshape(a, shape=as_shape(shape))
+
+
+@implements(np.ravel)
+def _ravel(a: Value, order: str = "C") -> Value:
+    return _reshape(a, a.size, order)
+
+
+@implements(np.squeeze)
+def _squeeze(a: Value, axis: Any = None) -> Value:
+    gone = (
+        [i for i, n in enumerate(a.shape) if n == 1] if axis is None else normalize_axis_tuple(axis, a.ndim)
+    )
+    if any(a.shape[i] != 1 for i in gone):
+        raise ValueError(f"cannot squeeze axis {axis} out of shape {a.shape}: its size is not 1")
+    return reshape(a, shape=tuple([n for i, n in enumerate(a.shape) if i not in gone]))
+
+
+@implements(np.expand_dims)
+def _expand_dims(a: Value, axis: Any) -> Value:
+    new, shape = as_shape(axis), list(a.shape)
+    for i in sorted(normalize_axis_tuple(new, a.ndim + len(new))):
+        shape.insert(i, 1)
+    return reshape(a, shape=tuple(shape))
+
+
+@implements(np.moveaxis)
+def _moveaxis(a: Value, source: Any, destination: Any) -> Value:
+    source, destination = normalize_axis_tuple(source, a.ndim), normalize_axis_tuple(destination, a.ndim)
+    if len(source) != len(destination):
+        raise ValueError("np.moveaxis needs as many destinations as sources")
+    axes = [i for i in range(a.ndim) if i not in source]
+    for place, i in sorted(zip(destination, source)):
+        axes.insert(place, i)
+    return transpose(a, axes=tuple(axes))
 
 
 @implements(np.transpose)
 def _transpose(a: Value, axes: Sequence[int] | None = None) -> Value:
-    order = range(a.ndim)[::-1] if axes is None else normalize_axis_tuple(tuple(axes), a.ndim)
+    order = range(a.ndim)[::-1] if axes is None else normalize_axis_tuple(as_shape(axes), a.ndim)
     return transpose(a, axes=tuple(order))
 
 
@@ -76,21 +139,38 @@ def _broadcast_to(array: Value, shape: Any) -> Value:
 
 
 @implements(np.concatenate)
-def _concatenate(arrays: Sequence[Value], axis: int | None = 0) -> Value:
-    parts = [as_array(part) for part in arrays]
+def _concatenate(arrays: Sequence[Value], axis: int | None = 0, *, dtype: Any = None) -> Value:
+    parts = [as_array(part) if dtype is None else cast(part, dtype) for part in arrays]
     if axis is None:
         parts, axis = [part.reshape(-1) for part in parts], 0
+    if not parts[0].ndim:
+        raise ValueError("scalars have no axis to be concatenated along: write np.stack")
     return concatenate(*parts, axis=normalize_axis_index(axis, parts[0].ndim))
 
 
 @implements(np.astype)
-def cast(x: Value, dtype: Any) -> Value:
+def cast(x: Value, dtype: Any, *, copy: bool = True) -> Value:
     dtype = np.dtype(dtype)
     if dtype.kind not in "fiub":
         raise TypeError(f"cannot convert to {dtype}: only real numbers are supported")
     return (astype if dtype.kind == "f" else truncate)(x, dtype=dtype)
 
 
+def _like(a: Value, fill_value: Value, dtype: Any = None, *, shape: Any = None) -> Value:
+    shape, dtype = (
+        a.shape if shape is None else as_shape(shape),
+        np.dtype(a.dtype if dtype is None else dtype),
+    )
+    if isinstance(fill_value, Recorder) or np.ndim(fill_value):
+        return cast(fill_value, dtype) + _like(a, 0, dtype, shape=shape)
+    return full_like(a, fill=fill_value, shape=shape, dtype=dtype)
+
+
+implements(np.full_like)(_like)
+implements(np.zeros_like, np.empty_like)(lambda a, dtype=None, *, shape=None: _like(a, 0, dtype, shape=shape))
+implements(np.ones_like)(lambda a, dtype=None, *, shape=None: _like(a, 1, dtype, shape=shape))
+implements(np.copy, np.real, np.conjugate)(lambda a: a.copy())
+implements(np.matrix_transpose, np.linalg.matrix_transpose)(lambda x: x.mT)
 implements(np.shape)(lambda a: a.shape)
 implements(np.ndim)(lambda a: a.ndim)
 implements(np.size)(lambda a, axis=None: a.size if axis is None else a.shape[axis])

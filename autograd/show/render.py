@@ -1,0 +1,73 @@
+"""From DOT to SVG, PNG and PDF, with the Graphviz that pygraphviz carries."""
+
+from __future__ import annotations
+
+import contextlib
+import html
+import os
+import re
+import sys
+import tempfile
+import threading
+from collections.abc import Iterator
+
+import pygraphviz
+
+from .palette import COLOURS
+
+LONGEST_SIDE = 16_000  # pixels; Cairo cannot make a bitmap much larger
+_GRAPHVIZ = threading.Lock()  # it keeps its state in globals
+
+
+def render(dot: str, format: str, **attributes: str) -> bytes:
+    with _GRAPHVIZ, _without_font_warnings():
+        graph = pygraphviz.AGraph(string=dot)
+        graph.graph_attr.update(attributes)
+        return bytes(graph.draw(format=format, prog="dot"))
+
+
+def to_png(dot: str) -> bytes:
+    """Two pixels to a point, for slides and dense screens."""
+    inches = LONGEST_SIDE / 144
+    return render(dot, "png", dpi="144", size=f"{inches},{inches}")
+
+
+def to_svg(dot: str, description: str, follow_reader: bool) -> str:
+    """An SVG that shrinks to fit its page and, if `follow_reader`, turns dark with the reader's system."""
+    svg = render(dot, "svg").decode()
+    # Graphviz's comments hold its version, and its titles would show our node ids as tooltips.
+    svg = re.sub(r"<!--.*?-->\n|<title>.*?</title>\n", "", svg[svg.index("<svg") :], flags=re.DOTALL)
+    opening = re.match(r'<svg width="(\d+)pt" height="(\d+)pt"\s+(.*?)>', svg, flags=re.DOTALL)
+    assert opening
+    width, height, rest = opening.groups()
+    return (
+        f'<svg class="chainrule{" auto" * follow_reader}" width="{width}" height="{height}" {rest} role="img" '
+        f'aria-label="{html.escape(description)}" style="max-width:100%;height:auto">'
+        f"{_dark_style() if follow_reader else ''}{svg[opening.end() :]}"
+    )
+
+
+def _dark_style() -> str:
+    rules = "".join(
+        f'.chainrule.auto [{paint}="{light}"]{{{paint}:{dark}}}'
+        for light, dark in COLOURS.values()
+        for paint in ("fill", "stroke")
+    )
+    return f"\n<style>@media (prefers-color-scheme:dark){{{rules}}}</style>"
+
+
+@contextlib.contextmanager
+def _without_font_warnings() -> Iterator[None]:
+    """The wheel's Fontconfig grumbles, from C, at a newer system's settings. Pass on everything else."""
+    with tempfile.TemporaryFile() as caught:
+        stderr = os.dup(2)
+        os.dup2(caught.fileno(), 2)
+        try:
+            yield
+        finally:
+            os.dup2(stderr, 2)
+            os.close(stderr)
+            caught.seek(0)
+            for line in caught:
+                if not line.startswith(b"Fontconfig"):
+                    print(line.decode(errors="replace"), end="", file=sys.stderr)

@@ -60,8 +60,8 @@ def sweep(
             if masks or op is where:
                 shares = masks.carry(node, saved, shares, grads)
             for i, share in shares:
-                if watcher:
-                    watcher.backward(node, i, share)
                 source, share = inputs[i], fit(share, saved[i + 1])
                 grads[source] = add_shares(grads[source], share) if source in grads else share
+                if watcher:
+                    watcher.backward(node, i, grads[source])
         yield node, g

@@ -37,6 +37,7 @@ class Node:
         "name",
         "op",
         "order",
+        "origin",
         "owner",
         "params",
         "requires_grad",
@@ -45,6 +46,8 @@ class Node:
         "value",
         "written",
     )
+
+    origin: tuple[str, int]  # the user's file and line; only set under detect_anomaly()
 
     def __init__(
         self, value: Value, requires_grad: bool, op: Op | None, inputs: tuple[Node, ...], params: Params

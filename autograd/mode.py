@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+import functools
+import inspect
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, closing, contextmanager
 from contextvars import ContextVar
 from typing import Any, NamedTuple
 
@@ -28,6 +30,43 @@ def using(**changes: Any) -> Iterator[None]:
         MODE.reset(token)
 
 
-def no_grad() -> Any:
+class Setting:
+    """A change of mode, for a `with` block or a decorated function. It may be used again, and by threads."""
+
+    def __init__(self, change: Callable[[], AbstractContextManager[None]]) -> None:
+        self.change = change
+
+    def __enter__(self) -> None:
+        block = self.change()
+        block.__enter__()
+        _BLOCKS.set((block, _BLOCKS.get()))
+
+    def __exit__(self, *error: Any) -> None:
+        block, outer = _BLOCKS.get()
+        _BLOCKS.set(outer)
+        block.__exit__(None, None, None)
+
+    def __call__(self, function: Callable[..., Any]) -> Callable[..., Any]:
+        def call(*args: Any, **kwargs: Any) -> Any:
+            with self.change():
+                return function(*args, **kwargs)
+
+        def generate(*args: Any, **kwargs: Any) -> Any:  # between items, the caller's own mode holds
+            with closing(function(*args, **kwargs)) as generator:
+                send, reply = self(generator.send), None
+                try:
+                    while True:
+                        reply = yield send(reply)
+                except StopIteration as stop:
+                    return stop.value
+
+        return functools.wraps(function)(generate if inspect.isgeneratorfunction(function) else call)
+
+
+def no_grad(function: Any = None) -> Any:
     """Record no graph, in this thread: `with no_grad():` or `@no_grad()`."""
-    return using(recording=False)
+    return _NO_GRAD if function is None else _NO_GRAD(function)
+
+
+_BLOCKS: ContextVar[Any] = ContextVar("blocks", default=None)  # those that are open, as a linked list
+_NO_GRAD = Setting(lambda: using(recording=False))

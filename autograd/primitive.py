@@ -25,6 +25,10 @@ def _private(x: Value) -> Value:
     return x.copy() if isinstance(x, np.ndarray) else x
 
 
+def _tracked(x: Value) -> bool:
+    return isinstance(x, Tensor) and x.requires_grad
+
+
 class Primitive(Op):
     """A function of plain arrays, with derivative rules that `defvjp` gives it."""
 
@@ -38,6 +42,9 @@ class Primitive(Op):
         if any(isinstance(x, Operand) for x in nested + leaves(params)):
             raise TypeError(f"{self.name} takes Tensors as positional arguments only, each on its own")
         return super().__call__(*args, **params)
+
+    def __reduce__(self) -> str:
+        return self.function.__qualname__  # by name, as functions are pickled
 
     def defvjp(self, *rules: Rule | None) -> Self:
         """Give one `rule(g, out, *args, **kwargs)` per input, or None for one that has no derivative."""
@@ -62,8 +69,21 @@ class Primitive(Op):
         if rule is None:
             self._no_rule(i)
         call = functools.partial(self._checked, i, rule, params)
-        # Under jit a rule runs on real arrays each time, so it may use any library.
-        return call(*args) if any(isinstance(arg, Tensor) for arg in args) else Host(call)(*args)
+        if not any(isinstance(arg, Tensor) for arg in args):
+            return Host(call)(*args)  # under jit it runs on real arrays each time, so it may use any library
+        advice = (
+            f"jvp and higher derivatives run the rule for input {i} of {self.name} on Tensors: "
+            "write it with supported operations, and without .data"
+        )
+        try:
+            share = call(*args)
+        except RuleShapeError:
+            raise
+        except (TypeError, ValueError, AttributeError) as error:
+            raise TypeError(f"{advice} ({error})") from error
+        if _tracked(args[0]) and not _tracked(share) and np.any(share):  # it is linear in g, or else zero
+            raise TypeError(f"{advice} (its result does not depend on g)")
+        return share
 
     def _checked(self, i: int, rule: Any, params: Params, g: Value, out: Value, *args: Value) -> Value:
         share = rule(_private(g), _private(out), *map(_private, args), **params)
@@ -77,7 +97,8 @@ class Primitive(Op):
             broadcast and all(n in (1, m) for n, m in zip(shape[::-1], out.shape[::-1]))
         ):
             raise RuleShapeError(
-                f"the rule for input {i} of {self.name} returned shape {share.shape}, but that input has {shape}"
+                f"the rule for input {i} of {self.name} returned shape {share.shape}, "
+                f"but that input has {shape}"
             )
         return share
 

@@ -40,6 +40,9 @@ class Logits(NamedTuple):
             x = x if op is subtract else op(x, *others, **params)
         return x
 
+    def detached(self) -> Logits:
+        return self._replace(z=self.z.detach())
+
     @property
     def flipped(self) -> bool:
         return sum(op is subtract for op, _, _ in self.steps) % 2 == 1
@@ -84,7 +87,8 @@ def _logits_of(x: Any) -> Logits | None:
 
 def _squash(op: Op, args: Sequence[Value], params: Params) -> Tensor:
     a = apply(op, args, params, False)
-    a._logits = Logits(_frozen(args[0]) if MODE.get().recording else args[0].detach(), op, params)
+    logits = Logits(_frozen(args[0]), op, params)
+    a._logits = logits if MODE.get().recording else logits.detached()
     return a
 
 
@@ -95,6 +99,8 @@ def _pass_on(op: Op, args: Sequence[Value], params: Params) -> Tensor:
         return out
     if op is subtract and not (logits.op is sigmoid and type(args[0]) in NUMBERS and args[0] == 1):
         return out
+    if op is subtract and out.dtype != args[1].dtype:  # np.float64(1) - a
+        logits = logits._replace(z=logits.z.astype(out.dtype))
     others = () if op is subtract else [_frozen(array) for array in args[1:]]
     z = logits.z if MODE.get().recording else logits.z.detach()
     out._logits = Logits(z, logits.op, logits.params, (*logits.steps, (op, others, params)))

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import sys
+import threading
 import weakref
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -10,16 +12,19 @@ from typing import Any, NoReturn, Self
 import numpy as np
 
 from .backward import needing_gradients, sweep
+from .conversions import Convertible
+from .errors import explain
 from .graph import SMALL, Large, Node
 from .mode import MODE, USUAL
-from .ops import Op, Operand, Params, Value, arithmetic
+from .ops import Op, Params, Value, arithmetic, linalg
 from .ops.operand import NO_PARAMS
-from .tree import map_leaves
 from .values import NUMBERS, Later, as_value, same_bits, settled, total_of
 
 # Results that need no gradient keep a short history, for pictures and formulas. It is cut at this many
 # nodes, so that a running total does not grow for ever. A link to a graph with gradients counts for a third.
 HISTORY = 300
+
+_accumulating = threading.RLock()  # threads may share a leaf
 
 
 def apply(op: Op, args: Sequence[Value], params: Params, intercept: bool = True) -> Tensor:
@@ -37,13 +42,16 @@ def apply(op: Op, args: Sequence[Value], params: Params, intercept: bool = True)
         elif type(arg) in NUMBERS:
             value, node = arg, Node(arg, False, None, (), NO_PARAMS)
         else:  # copied, because its owner may write to it before the backward pass
-            value = as_value(arg, copy=mode.recording)
+            value = as_value(arg, copy=mode.recording or op.kind == "move")
             node = leaf(value, False, arg if isinstance(arg, np.ndarray) else None)
         values.append(value)
         inputs.append(node)
 
     forward = op.forward if mode is USUAL or not mode.tracer else op
-    value = forward(*values, **params)
+    try:
+        value = forward(*values, **params)
+    except (ValueError, IndexError) as error:
+        raise explain(error, op, args, inputs, params) from error.__cause__
 
     if requires_grad and op.differentiable and mode.recording:
         node = Node(value, True, op, tuple(inputs), params)
@@ -96,7 +104,7 @@ def _update(op: Op) -> Callable[[Tensor, Any], Tensor]:
     return method
 
 
-class Tensor(Operand):
+class Tensor(Convertible):
     """A number or an array that records how it is used, so that `backward()` can find gradients."""
 
     __slots__ = ("__weakref__", "_grad", "_last", "_logits", "_node", "_shown", "_value")
@@ -115,6 +123,9 @@ class Tensor(Operand):
     ) -> None:
         if isinstance(data, Tensor):
             data = data._constant("Tensor(t)", "t itself, or t.detach() for a new start")
+        self._start(data, requires_grad, name, dtype)
+
+    def _start(self, data: Any, requires_grad: bool, name: str | None, dtype: Any = None) -> None:
         value = as_value(data, dtype)
         if requires_grad and value.dtype.kind != "f":
             if dtype is not None:
@@ -147,11 +158,12 @@ class Tensor(Operand):
             _keep_gradient(node, Later(partial(total_of, shares)))
             if not retain_graph:
                 node.release()
-        for node, g in leaves:  # last, so that a pass that fails changes none
-            node.grad = g if g.size <= SMALL else None
-            if node.owner and (tensor := node.owner()) is not None:
-                old = tensor.grad
-                tensor._grad = g.copy() if old is None else old + g
+        with _accumulating:
+            for node, g in leaves:  # last, so that a pass that fails changes none
+                node.grad = g if g.size <= SMALL else None
+                if node.owner and (tensor := node.owner()) is not None:
+                    old = tensor.grad
+                    tensor._grad = g.copy() if old is None else old + g
 
     def _seed(self, grad: Any) -> Value:
         value = self._value
@@ -183,7 +195,13 @@ class Tensor(Operand):
             shown = self._shown
             self._assign(shown.copy())
             self._shown, self._node = shown, None
+        elif sys.getrefcount(self._shown) <= 2:  # no one holds the copy any more, so stop comparing with it
+            self._node, self._shown = self._last, None
         return self._last
+
+    def _read(self) -> tuple[Value, Node]:
+        node = self._current()
+        return self._value, node
 
     def _assign(self, value: Value, requires_grad: bool | None = None) -> None:
         """Start again as a leaf. Graphs recorded so far keep the old node, and the old value."""
@@ -222,13 +240,8 @@ class Tensor(Operand):
         if not self.is_leaf:
             raise RuntimeError("only a leaf's .data can be set, and this Tensor was computed: use .detach()")
         self._current()
-        if (
-            self.dtype.kind != "f"
-            and np.result_type(data if hasattr(data, "dtype") else np.asarray(data)).kind == "f"
-        ):
-            raise TypeError(
-                f"this Tensor holds {self.dtype}, which would cut off fractions: create it from floats"
-            )
+        if self.dtype.kind != "f" and as_value(data, copy=False).dtype.kind == "f":
+            raise TypeError(f"this Tensor holds {self.dtype}, which would lose fractions: make it of floats")
         self._assign(self._like(data, "the new .data"))
 
     @property
@@ -236,7 +249,7 @@ class Tensor(Operand):
         """The gradient that `backward()` found, or None."""
         if tracer := MODE.get().tracer:
             tracer.touch_grad(self, reading=True)
-        if self._last.op is not None and self._grad is None and self._last.grad is not None:
+        if self._last.op is not None and self._last.grad is not None:
             return settled(self._last.grad).copy()
         if isinstance(self._grad, Later):
             self._grad = self._grad.get()
@@ -288,93 +301,26 @@ class Tensor(Operand):
 
     def detach(self) -> Tensor:
         """The same value, through which no gradient flows."""
-        self._current()
-        return wrap(self._value, Node(self._last.value, False, None, (), NO_PARAMS))
-
-    def item(self) -> Any:
-        self._current()
-        return self._value.item()
+        value, node = self._read()
+        out = wrap(value, Node(node.value, False, None, (), NO_PARAMS))
+        out._logits = self._logits and self._logits.detached()
+        return out
 
     __iadd__ = _update(arithmetic.add)
     __isub__ = _update(arithmetic.subtract)
     __imul__ = _update(arithmetic.multiply)
     __itruediv__ = _update(arithmetic.divide)
+    __ifloordiv__ = _update(arithmetic.floor_divide)
+    __imod__ = _update(arithmetic.remainder)
+    __ipow__ = _update(arithmetic.power)
+    __imatmul__ = _update(linalg.matmul)
 
     def __setitem__(self, key: Any, value: Any) -> NoReturn:
         raise TypeError("a Tensor cannot be changed in place: write t = t.at[i].set(v), or t.at[i].add(v)")
 
-    # Ways out of the graph
-
-    def _constant(self, what: str, instead: str) -> Value:
-        if self._current().requires_grad:
-            raise TypeError(
-                f"{what} would lose the gradient of {self.name or 'this Tensor'}: write {instead}"
-            )
-        return self._value
-
-    def _unsupported(self, what: str, function: Callable[..., Any], args: Any, kwargs: Params) -> Any:
-        def plain(x: Any) -> Any:
-            if not isinstance(x, Tensor):
-                return x
-            instead = (
-                "it with supported operations or as a @primitive, or pass t.data if no gradient is needed"
-            )
-            value = x._constant(f"{what} is not supported on Tensors, and", instead).copy()
-            if value.ndim:
-                value.setflags(write=False)  # so that np.copyto and its like fail, rather than do nothing
-            return value
-
-        args, kwargs = map_leaves(plain, (args, kwargs))
-        return function(*args, **kwargs)
-
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
-        instead = "np.stack([t, u]) to join Tensors, or t.data for the plain array"
-        return np.array(self._constant("converting to an array", instead), dtype)
-
-    def __float__(self) -> float:
-        instead = "np.sin(t) for math.sin(t) and its like, or t.item() for the plain number"
-        return float(self._constant("converting to a float", instead))
-
-    def __int__(self) -> int:
-        return int(self._constant("converting to an int", "int(t.item())"))
-
-    def __index__(self) -> int:
-        return self._constant("using it as an index", "int(t.item())").__index__()  # type: ignore[no-any-return]
-
-    def __bool__(self) -> bool:
-        self._current()
-        return bool(self._value)
-
-    def __format__(self, spec: str) -> str:
-        if spec and self.size != 1:
-            return np.array2string(self.data, separator=", ", formatter={"all": lambda x: format(x, spec)})
-        return format(self.item(), spec) if spec else repr(self)
-
-    def __repr__(self) -> str:
-        self._current()
-        prefix = f"{type(self).__name__}("
-        parts = [np.array2string(np.asarray(self._value), separator=", ", prefix=prefix)]
-        parts += ["requires_grad=True"] if self.requires_grad else []
-        parts += [f"name={self.name!r}"] if self.name else []
-        parts += [f"dtype={self.dtype}"] if self.dtype.name not in ("float64", "int64", "bool") else []
-        return f"{prefix}{', '.join(parts)})"
-
-    def __getstate__(self) -> tuple[Any, ...]:
-        if not self.is_leaf:
-            raise TypeError("a copy of a computed Tensor would lose its graph: copy t.detach() instead")
-        self._current()
-        return self._value, self.requires_grad, self.name, self.grad, getattr(self, "__dict__", None)
-
-    def __setstate__(self, state: tuple[Any, ...]) -> None:
-        value, requires_grad, name, grad, attributes = state
-        Tensor.__init__(self, value, requires_grad, name)
-        self.grad = grad
-        if attributes:
-            vars(self).update(attributes)
-
 
 def _keep_gradient(node: Node, g: Value) -> None:
-    """Leave an intermediate's gradient on its node or, if it is large, with its Tensor if that is still held."""
+    """Leave an intermediate's gradient on its node or, if large, with its Tensor if that is still held."""
     if type(node.value) is not Large:
         node.grad = g
     elif node.owner and (tensor := node.owner()) is not None:

@@ -10,6 +10,7 @@ import numpy as np
 from .ops import Operand, Value
 
 NUMBERS = frozenset({float, int, bool, np.float64, np.float32})
+USUAL_TYPES = frozenset(map(np.dtype, (np.float64, np.float32, np.int64, np.bool_)))
 
 
 class Later:
@@ -32,6 +33,8 @@ def total_of(shares: list[Value]) -> Value:
 
 def as_value(data: Any, dtype: Any = None, copy: bool = True) -> Value:
     """`data` as a real array, or a NumPy scalar if it has no axes."""
+    if type(data) is np.ndarray and dtype is None and data.dtype in USUAL_TYPES:
+        return (data.copy("K") if copy else data) if data.ndim else data[()]
     if isinstance(data, Operand):
         return data.astype(dtype or data.dtype)
     if type(data) is not np.ndarray and hasattr(data, "filled") and np.ma.is_masked(data):
@@ -50,4 +53,8 @@ def as_value(data: Any, dtype: Any = None, copy: bool = True) -> Value:
 def same_bits(a: Value, b: Value) -> bool:
     if not (isinstance(a, np.ndarray) and isinstance(b, np.ndarray)):
         return False
-    return a.shape == b.shape and a.dtype == b.dtype and a.tobytes() == b.tobytes()
+    if a.shape != b.shape or a.dtype != b.dtype:
+        return False
+    if a.size < 2**14 or a.dtype.kind not in "fiub" or a.itemsize > 8:
+        return a.tobytes() == b.tobytes()
+    return bool((a.view(f"u{a.itemsize}") == b.view(f"u{a.itemsize}")).all())  # without two large copies

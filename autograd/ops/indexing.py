@@ -56,13 +56,15 @@ def _pieces(args: Sequence[Value], indices: Sequence[Index]) -> Iterator[tuple[V
 
 
 def _may_repeat(key: Index) -> bool:
-    return any([isinstance(part, np.ndarray | Recorder) and part.dtype.kind != "b" for part in key])  # type: ignore[union-attr]
+    return any(type(part) is np.ndarray and part.dtype.kind != "b" for part in key)
 
 
 def _scatter(*args: Value, indices: Sequence[Index], shape: tuple[int, ...]) -> Value:
     out = np.zeros(shape, args[0].dtype)
     for i, (piece, key) in enumerate(_pieces(args, indices)):
         if _may_repeat(key):
+            if out.ndim == 1 and np.ndim(piece) and np.shape(piece) != np.shape(key[0]):
+                piece = np.broadcast_to(piece, out[key].shape)  # here np.add.at fails to broadcast it
             np.add.at(out, key, piece)  # `+=` would count a repeated position once
         elif i:
             out[key] += piece

@@ -5,6 +5,7 @@ import numpy as np
 from .activations import sigmoid
 from .arithmetic import divide
 from .base import Value, define
+from .shape import as_floats
 
 
 def _log_loss(a: Value, y: Value) -> Value:
@@ -13,7 +14,8 @@ def _log_loss(a: Value, y: Value) -> Value:
 
 
 def _logit_loss(z: Value, y: Value) -> Value:
-    wrong = (z > 0) - 1.0 * y
+    z = as_floats(z)
+    wrong = (z > 0).astype(z.dtype) - y
     return wrong * np.where(wrong == 0, 0, z) + np.log1p(np.exp(-1.0 * abs(z)))
 
 

@@ -1,0 +1,52 @@
+"""What a check returns, or raises."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+
+class GradcheckError(AssertionError):
+    """A gradient is wrong. The attributes hold what the message says, or None."""
+
+    argument: str | None = None
+    index: tuple[int, ...] | None = None
+    analytic: float | None = None
+    numerical: float | None = None
+    operation: str | None = None
+    cause: str | None = None
+
+
+class GradcheckInconclusive(RuntimeError):
+    """The gradient can be shown neither right nor wrong at this point."""
+
+
+@dataclass(frozen=True, repr=False)
+class Report:
+    """A check that passed. It is always true, so `assert gradcheck(...)` works."""
+
+    checked: dict[str, tuple[int, ...]]  # the name and shape of each input
+    fixed: list[str]  # the numeric arguments that were not checked
+    order: int
+    resolution: float  # an error larger than this, in any element, would have been caught
+    largest: float  # the size of the largest element of the gradient, to compare that with
+    kinks: list[str]  # the elements at which the one-sided derivatives differ
+
+    def __repr__(self) -> str:
+        inputs = [f"{name} {shape}" if shape else name for name, shape in self.checked.items()]
+        share = f" ({self.resolution / self.largest:.1g} of the largest gradient)" if self.largest else ""
+        lines = [
+            f"gradcheck passed{f', to order {self.order}' if self.order > 1 else ''}: {listed(inputs)}",
+            f"  resolution: errors below {self.resolution:.1g}{share} may go unseen",
+        ]
+        if self.kinks:
+            lines.append(
+                f"  kink at {listed(self.kinks)}: any value between the one-sided derivatives passes"
+            )
+        if self.fixed:
+            lines.append(f"  held fixed: {listed(self.fixed)}")
+        return "\n".join(lines)
+
+
+def listed(items: list[str], most: int = 6) -> str:
+    more = f" and {len(items) - most:,} more" if len(items) > most else ""
+    return ", ".join(items[:most]) + more

@@ -1,0 +1,94 @@
+"""The models and Tensors that a function reaches without being passed them."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+from collections import deque
+from collections.abc import Iterator
+from types import CodeType
+from typing import Any
+
+import numpy as np
+
+from ..tensor import Tensor
+
+LIBRARIES = {"autograd", "nn", "numpy", "scipy"}  # their functions hold none of the user's models
+
+
+def is_model(x: Any) -> bool:
+    return not isinstance(x, type) and callable(inspect.getattr_static(x, "parameters", None))
+
+
+class Scope:
+    """What can be reached from `roots`, which are (name, object) pairs, by the names in their code."""
+
+    def __init__(self, roots: list[tuple[str, Any]]) -> None:
+        self.models: list[Any] = []
+        self.parameters: dict[Tensor, str] = {}  # those of the models
+        self.names: dict[Tensor, str] = {}
+        self.sizes: set[int] = set()  # the lengths of the axes of the arrays
+        queue, seen = deque((name, x, set[str]()) for name, x in roots), {}
+        while queue:
+            name, x, words = queue.popleft()
+            if id(x) in seen:
+                continue
+            seen[id(x)] = x  # held, so that its id is not used again
+            if isinstance(x, Tensor):
+                self.names[x] = name
+            elif isinstance(x, np.ndarray):
+                self.sizes.update(x.shape)
+            elif is_model(x):
+                self._add(name, x)
+            else:
+                queue.extend(_inside(name, x, words))
+
+    def _add(self, name: str, model: Any) -> None:
+        self.models.append(model)
+        if hasattr(model, "named_parameters"):
+            named = [(f"{name}.{path}".lstrip("."), p) for path, p in model.named_parameters()]
+        else:
+            named = [(f"{name}.parameters()[{k}]".lstrip("."), p) for k, p in enumerate(model.parameters())]
+        for path, p in named:
+            if isinstance(p, Tensor):
+                self.parameters.setdefault(p, path)
+
+
+def _words(code: CodeType) -> set[str]:
+    """The global and attribute names in `code`, and in the functions that it defines."""
+    return set(code.co_names).union(*[_words(c) for c in code.co_consts if isinstance(c, CodeType)])
+
+
+def _inside(name: str, x: Any, words: set[str]) -> Iterator[tuple[str, Any, set[str]]]:
+    """What `x` refers to. Of an object's attributes, only those count that the calling code names."""
+    if isinstance(x, dict | list | tuple):
+        for key, item in x.items() if isinstance(x, dict) else enumerate(x):
+            if not isinstance(item, int | float | str):
+                yield f"{name}[{key!r}]", item, words
+    elif isinstance(x, functools.partial):
+        yield from (("model", item, words) for item in (x.func, *x.args))
+        yield from ((key, item, words) for key, item in x.keywords.items())
+    elif inspect.ismethod(x):
+        yield name, x.__func__, words
+        yield (
+            name or "self",
+            x.__self__,
+            _words(x.__func__.__code__) if inspect.isfunction(x.__func__) else words,
+        )
+    elif inspect.isfunction(x):
+        code, words = x.__code__, _words(x.__code__)
+        for key, cell in zip(code.co_freevars, x.__closure__ or ()):
+            try:
+                yield key, cell.cell_contents, words
+            except ValueError:  # not assigned yet
+                continue
+        defaults = zip(code.co_varnames[: code.co_argcount][::-1], (x.__defaults__ or ())[::-1])
+        yield from ((key, item, words) for key, item in (*defaults, *(x.__kwdefaults__ or {}).items()))
+        if (x.__module__ or "").partition(".")[0] not in LIBRARIES:
+            yield from ((key, x.__globals__[key], words) for key in sorted(words) if key in x.__globals__)
+    elif not inspect.ismodule(x) and not isinstance(x, type):
+        attributes = getattr(x, "__dict__", {})
+        if inspect.isfunction(call := inspect.getattr_static(type(x), "__call__", None)):
+            words = words | _words(call.__code__)
+        for key in sorted((words | {"__wrapped__"}) & attributes.keys()):
+            yield f"{name}.{key}".lstrip("."), attributes[key], words

@@ -1,0 +1,188 @@
+"""The careful judgement of one entry of the Jacobian. Nothing else may call a gradient wrong."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterator
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from .problem import EPS, SINGLE, Array, Layout, Problem, Slot
+from .rounding import stair_height
+from .slopes import SAFETY, TINY, Slopes, along_axis, steps_for
+
+
+class Entry(NamedTuple):
+    """The derivative of output `j` by input `i`."""
+
+    problem: Problem
+    i: int
+    j: int
+    analytic: float
+    left: float  # the numerical derivative from each side; they differ only at a kink
+    right: float
+    tolerance: float
+    # "singular": there is no finite derivative. "isolated": wrong at the very point, and right beside it.
+    status: Literal["right", "wrong", "isolated", "singular"] = "right"
+
+    @property
+    def kink(self) -> bool:
+        return self.left != self.right
+
+    def distance(self, value: float) -> float:
+        """How far `value` lies outside the numerical derivatives."""
+        low, high = sorted((self.left, self.right))
+        return max(low - value, value - high, 0.0) if math.isfinite(value) else math.inf
+
+    @property
+    def miss(self) -> float:
+        return self.distance(self.analytic)
+
+    @property
+    def agrees(self) -> bool:
+        return self.miss <= self.tolerance < math.inf
+
+
+def compare(problem: Problem, i: int, j: int, analytic: float, slopes: Slopes, column: int) -> Entry:
+    sides = (slopes.left, slopes.right) if slopes.kink[column] else (slopes.best,) * 2
+    left, right = (float(side.value[column]) for side in sides)
+    error = max(float(side.error[column]) for side in sides)
+    return Entry(
+        problem, i, j, analytic, left, right, SAFETY * error + problem.rtol * max(abs(left), abs(right))
+    )
+
+
+def judge(problem: Problem, i: int, j: int, reach: float = 1.0) -> Entry:
+    """Try every innocent explanation of a disagreement, the cheapest first."""
+    single = _one_output(problem, j)
+    analytic = float(single.gradient[i])
+
+    def measure(stretch: float, noise: float = 0.0) -> tuple[Entry, Slopes]:
+        slopes = along_axis(single, i, steps_for(problem.x[i], stretch, reach), noise)
+        return compare(problem, i, j, analytic, slopes, 0), slopes
+
+    entry, slopes = measure(0.83)
+    if not math.isfinite(analytic):
+        return entry._replace(status="wrong" if _is_finite(entry, slopes) else "singular")
+    if entry.agrees or entry.tolerance == math.inf:
+        return entry
+    # An error estimate can be unlucky, but hardly on two ladders alike.
+    other, _ = measure(0.59)
+    if abs(other.miss - entry.miss) > entry.miss / 2 or other.agrees:
+        return entry._replace(tolerance=2 * entry.miss)
+
+    noise = max(EPS * abs(single.y[0]), float(slopes.best.noise[0]), TINY)
+    if hidden := _function_rounding(single, entry, noise):
+        noise = max(noise, hidden)
+        entry, slopes = measure(0.83, noise)
+        if entry.agrees:
+            return entry
+    if _varies_unseen(single, entry, noise) or entry.miss <= 8 * _gradient_rounding(single, entry):
+        return entry._replace(tolerance=2 * entry.miss)
+    problem.require_repeatable(8)
+    return entry._replace(status="isolated" if _right_beside(single, entry, slopes) else "wrong")
+
+
+def _one_output(problem: Problem, j: int) -> Problem:
+    if problem.y.size == 1:
+        return problem
+    slot, unit = problem.outputs.slots[problem.outputs.position(j)], problem.unit(j)
+
+    def linearize(x: Array) -> Callable[[Array], Array]:
+        pull = problem.linearize(x)
+        return lambda u: pull(u * unit)
+
+    out = Layout([Slot(problem.outputs.label(j), (), slot.dtype)])
+    return Problem(problem.inputs, out, problem.x, lambda x: problem.function(x)[j : j + 1], linearize)
+
+
+def _is_finite(entry: Entry, slopes: Slopes) -> bool:
+    """Whether the quotients settle on each side that has values, rather than grow without end."""
+    scale = max(abs(entry.problem.x[entry.i]), 1.0)
+    rounding = 1e3 * (entry.problem.eps[entry.j] * abs(entry.problem.y[entry.j]) + TINY) / scale
+    sides = [side for side in (slopes.left, slopes.right) if side.error[0] < math.inf]
+    negligible = max(rounding, 1e-9 * min(slopes.span[0] / scale, 1.0))
+    return bool(sides) and all(side.error[0] <= 1e-2 * abs(side.value[0]) + negligible for side in sides)
+
+
+def _analytic(single: Problem, i: int, x: Array) -> float:
+    return float(single.gradient_at(x, single.upstream)[i])
+
+
+def _paths(single: Problem, i: int) -> Iterator[tuple[Callable[[float], Array], Array, float]]:
+    """Ways out of a saturated point: (point at a distance, distances, speed of input `i`)."""
+    x = single.x[i]
+    distances = np.sort(np.append(steps_for(x, reach=2.0**10), abs(x) * np.array([0.5, 0.9, 1])))
+    for sign in (-1.0, 1.0):
+        yield (lambda t, sign=sign: single.moved(i, sign * t)), distances[distances > 0], sign  # type: ignore[misc]
+    if single.x.size > 1:  # one weight of a network cannot undo what all have done
+        shares = np.concatenate([4.0 ** np.arange(-24, 0), 1 - 2.0 ** -np.arange(1, 12), [1]])
+        yield (lambda t: single.x * (1 - t)), shares, 0.0
+
+
+def _function_rounding(single: Problem, entry: Entry, noise: float) -> float:
+    """Rounding inside the function, whose stairs are so wide that short steps see a false slope."""
+    for point, distances, speed in _paths(single, entry.i):
+        slope = speed * (entry.left if speed < 0 else entry.right)
+        drift = abs(speed) * entry.miss / 4  # the stairs must make up for this, if they are the cause
+        height = stair_height(
+            lambda t: float(single.change(point(t))[0]) - slope * t,  # noqa: B023
+            distances,
+            lambda t: 4 * noise + drift * t,  # noqa: B023
+            1e-5,
+        )
+        if height > noise:
+            return height
+    return 0.0
+
+
+def _gradient_rounding(single: Problem, entry: Entry) -> float:
+    """Rounding inside the rule, as `sigmoid(z) - y` has where it saturates."""
+    for point, distances, _ in _paths(single, entry.i):
+        height = stair_height(
+            lambda t: _analytic(single, entry.i, point(t)) - entry.analytic,  # noqa: B023
+            distances,
+            lambda t: entry.miss / 2,
+            8 * SINGLE,
+        )
+        if height:
+            return height
+    return 0.0
+
+
+def _varies_unseen(single: Problem, entry: Entry, noise: float) -> bool:
+    """Whether the claimed gradient swings by the amount in dispute over steps too short to measure it.
+
+    Over a step `t` the disagreement changes the function by `miss * t`, which must rise above the noise.
+    A rule with a value of its own at the very point does not vary: that is why the point is left out.
+    """
+    i = entry.i
+    blind = max(32 * noise / entry.miss, 16 * float(np.spacing(abs(single.x[i]))))
+    offsets = blind * np.array([1, 0.61, 0.23, 0.09, 1 / 16])
+    left, right = ([_analytic(single, i, single.moved(i, sign * t)) for t in offsets] for sign in (-1, 1))
+    near = np.array([value for value in left + right if math.isfinite(value)])
+    if not near.size:
+        return False
+    if entry.kink:  # the jump across the kink is no swing
+        return any(np.ptp(side) >= entry.miss / 2 for side in (left, right))
+    low, high = near.min(), near.max()
+    if max(low - entry.analytic, entry.analytic - high) > 4 * (high - low):
+        # Either the point is an exception, or the gradient has all but died away by the first offset.
+        ulp = float(np.spacing(max(abs(single.x[i]), TINY)))
+        beside = [_analytic(single, i, single.moved(i, t)) for t in (-ulp, ulp)]
+        if blind < 1e-6 * max(abs(single.x[i]), 1) and all(
+            entry.distance(a) < entry.miss / 2 for a in beside
+        ):
+            return False
+    return bool(max(high, entry.analytic) - min(low, entry.analytic) >= entry.miss / 4)
+
+
+def _right_beside(single: Problem, entry: Entry, slopes: Slopes) -> bool:
+    """Whether the rule agrees with the numerical derivative as soon as the input moves, either way."""
+    step = 2.0**-40 * max(abs(single.x[entry.i]), 1e-3)
+    for sign, side in ((-1, slopes.left), (1, slopes.right)):
+        beside = _analytic(single, entry.i, single.moved(entry.i, sign * step))
+        if side.error[0] < math.inf and not abs(beside - side.value[0]) <= entry.miss / 100:
+            return False
+    return True

@@ -14,7 +14,7 @@ _READY = (Operand, np.ndarray)
 
 
 def operand(x: Any) -> Any:
-    """`x` with a shape and a dtype. Tensors and arrays stay the same objects, so pictures find their names."""
+    """`x` with a shape and a dtype. Tensors and arrays stay themselves, so pictures find their names."""
     return x if isinstance(x, _READY) else read(Tensor(x))
 
 

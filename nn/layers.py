@@ -8,14 +8,14 @@ from typing import Any
 import numpy as np
 
 from autograd import Tensor
-from autograd.extend import Host, write
+from autograd.extend import Host
 
 from . import functions
 from .checks import operand, whole, within
 from .init import Init, sample
 from .module import Module, Parameter
 from .naming import Automatic, Numbering
-from .randomness import Masks, Seed
+from .randomness import Masks, Seed, generator
 
 
 class Linear(Module):
@@ -44,7 +44,7 @@ class Linear(Module):
         if self.weight.requires_grad:
             self.weight.data = sample(self.init, self.weight.shape)
         if self.bias is not None and self.bias.requires_grad:
-            write(self.bias, np.zeros(self.bias.shape, self.bias.dtype))
+            self.bias.data = np.zeros(self.bias.shape)
 
     def _number(self, numbering: Numbering) -> None:
         numbering.layer += 1
@@ -79,6 +79,12 @@ class Dropout(Module):
 
     def _settings(self) -> str:
         return f"{self.p:g}"
+
+
+def random_generators(model: Module) -> dict[str, np.random.Generator]:
+    """All that training draws from: `nn`'s Generator, under "", and those that layers have of their own."""
+    layers = [(path, layer) for path, layer in model.named_modules() if isinstance(layer, Dropout)]
+    return {"": generator()} | {f"{path}.rng": layer.masks.rng for path, layer in layers if layer.masks.rng}
 
 
 class Sigmoid(Module):

@@ -86,12 +86,12 @@ def cross_entropy(
     losses = -terms.sum(axis)
     by_class = None
     if class_weight is not None:
-        by_class = (_class_weights(class_weight, k).reshape(along) * shares).sum(axis)
+        by_class = (class_weights(class_weight, k).reshape(along) * shares).sum(axis)
     return _reduce(losses, reduction, sample_weight, by_class)
 
 
 def aligned(y: Any, shape: tuple[int, ...], what: str, output_shape: tuple[int, ...] | None = None) -> Any:
-    """`y` in `shape`. Only `(m,)` against `(m, 1)` or `(1, m)` is put right: broadcasting would hide a slip."""
+    """`y` in `shape`. Only `(m,)` against `(m, 1)` or `(1, m)` is mended: broadcasting hides slips."""
     if y.shape == shape:
         return y
     short, long = sorted((y.shape, shape), key=len)
@@ -138,22 +138,22 @@ def _require(ok: Any, rule: str, values: Any) -> None:
 
 
 def _not_probabilities(a: Any) -> None:
-    rule = "binary_cross_entropy takes probabilities between 0 and 1 (binary_cross_entropy_with_logits takes logits)"
+    rule = "binary_cross_entropy takes probabilities (for logits there is binary_cross_entropy_with_logits)"
     refuse_entry(rule, (a < 0) == (a > 1), a)
 
 
-def _weights(weights: Any, name: str) -> Any:
+def checked_weights(weights: Any, name: str) -> Any:
     w = operand(weights)
     _require((read(w) >= 0) & (read(w) < np.inf), f"{name} must be finite and not negative", read(w))
     return w
 
 
-def _class_weights(weights: Any, k: int) -> Any:
+def class_weights(weights: Any, k: int) -> Any:
     if isinstance(weights, dict):
         if strays := [label for label in weights if label not in range(k)]:
             raise ValueError(f"class_weight names the class {strays[0]!r}, but the classes are 0 to {k - 1}")
         weights = [weights.get(label, 1.0) for label in range(k)]
-    w = _weights(weights, "class_weight")
+    w = checked_weights(weights, "class_weight")
     if w.shape != (k,):
         raise ValueError(f"class_weight needs one weight for each of {k} classes, not shape {w.shape}")
     return w
@@ -162,14 +162,14 @@ def _class_weights(weights: Any, k: int) -> Any:
 def _reduce_binary(loss: Any, x: Any, y: Any, reduction: str, by_example: Any, class_weight: Any) -> Any:
     by_class = None
     if class_weight is not None:
-        w = _class_weights(class_weight, 2)
+        w = class_weights(class_weight, 2)
         by_class = w[0] * (1 - y) + w[1] * y
     return _reduce(loss(x, y), reduction, by_example, by_class)
 
 
 def _reduce(losses: Any, reduction: str, by_example: Any, weights: Any = None) -> Any:
     if by_example is not None:
-        w, shape = _weights(by_example, "sample_weight"), losses.shape
+        w, shape = checked_weights(by_example, "sample_weight"), losses.shape
         if w.ndim == 1 and w.shape == shape[:1]:
             w = w.reshape(shape[:1] + (1,) * (len(shape) - 1))
         elif w.ndim != len(shape) or any(n not in (1, m) for n, m in zip(w.shape, shape)):

@@ -37,3 +37,11 @@ def accuracy(output: Any, target: Any, *, axis: int = -1, logits: bool | None = 
     if not (known := (y >= 0) & (y < classes) & (y == np.floor(y))).all():
         refuse_entry(f"a label must be a whole number from 0, and below {classes}", known, y)
     return float(np.mean((chosen == y) & valid))
+
+
+def r2(output: Any, target: Any) -> float:
+    """The share of the targets' variance that `output` explains: 1 is exact, and their mean scores 0."""
+    out = read(operand(output))
+    y = aligned(read(operand(target)), out.shape, "targets").astype(float)
+    error, spread = np.sum((out - y) ** 2), np.sum((y - y.mean(0)) ** 2)
+    return float(1 - error / spread) if spread else float(error == 0)

@@ -43,7 +43,7 @@ class Module:
                 if type(self).__init__ is build and next(self.children(), None) is not None:
                     self._number(Numbering())
 
-            cls.__init__ = build  # type: ignore[method-assign]
+            cls.__init__ = build  # type: ignore[method-assign, assignment]
 
     def forward(self, *args: Any, **kwargs: Any) -> Any:
         raise NotImplementedError(f"{type(self).__name__} needs a forward(self, x) method")

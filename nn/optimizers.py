@@ -27,18 +27,18 @@ class _Schedule:
 
 
 class Optimizer:
-    """Subclass it: give `_cells`, the state kept for one parameter, and `_updated`, its next value."""
+    """Subclass it: give `_new_state`, the state kept for one parameter, and `_updated`, its next value."""
 
     settings: tuple[str, ...] = ()  # the attributes that are saved with the state
 
     def __init__(self, params: Iterable[Tensor] | Module, lr: Rate) -> None:
         self.params = _distinct(params)
-        self.state = [self._cells(p) for p in self.params]
+        self.state = [self._new_state(p) for p in self.params]
         self._steps, self._rate = Cell(0), Cell(0.0)
         self._schedule: Host | None = None
         self.lr = lr
 
-    def _cells(self, p: Tensor) -> dict[str, Cell]:
+    def _new_state(self, p: Tensor) -> dict[str, Cell]:
         return {}
 
     def _updated(self, value: Any, grad: Any, state: dict[str, Cell], rate: Any) -> Any:
@@ -46,7 +46,7 @@ class Optimizer:
 
     @property
     def lr(self) -> Any:
-        """The rate of the next step. Set it to a number, or to a function of the step, which counts from 0."""
+        """The rate of the next step. Set it to a number, or to a function of the step, counted from 0."""
         return self._rate.value if self._schedule is None else self._schedule(self._steps.value)
 
     @lr.setter
@@ -77,13 +77,14 @@ class Optimizer:
                 write(p, new if new.dtype == grad.dtype else new.astype(grad.dtype))
         self._steps.value += 1
 
-    def _named_cells(self) -> dict[str, Cell]:
+    def cells(self) -> dict[str, Cell]:
+        """All that a step changes, besides the parameters."""
         cells = {f"{i}.{name}": cell for i, state in enumerate(self.state) for name, cell in state.items()}
         return {"steps": self._steps, "lr": self._rate, **cells}
 
     def state_dict(self) -> dict[str, Any]:
         """Copies of all that the next step depends on, as arrays, but for a rate that is a function."""
-        state = {key: np.array(cell.value, order="C") for key, cell in self._named_cells().items()}
+        state = {key: np.array(cell.value, order="C") for key, cell in self.cells().items()}
         if self._schedule is not None:
             del state["lr"]
         return state | {name: np.array(getattr(self, name)) for name in self.settings}
@@ -105,7 +106,7 @@ class Optimizer:
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Take over `state`. A rate that is a function stays one."""
         self.check_state_dict(state)
-        for key, cell in self._named_cells().items():
+        for key, cell in self.cells().items():
             if key in state:
                 old = cell.value
                 cell.value = (
@@ -139,7 +140,7 @@ class SGD(Optimizer):
             raise ValueError("nesterov=True needs a momentum above 0")
         super().__init__(params, lr)
 
-    def _cells(self, p: Tensor) -> dict[str, Cell]:
+    def _new_state(self, p: Tensor) -> dict[str, Cell]:
         return {"momentum_buffer": _zeros(p)}
 
     def _updated(self, value: Any, grad: Any, state: dict[str, Cell], rate: Any) -> Any:
@@ -171,7 +172,7 @@ class Adam(Optimizer):
         self.weight_decay = within("weight_decay", weight_decay)
         super().__init__(params, lr)
 
-    def _cells(self, p: Tensor) -> dict[str, Cell]:
+    def _new_state(self, p: Tensor) -> dict[str, Cell]:
         return {"step": Cell(0), "exp_avg": _zeros(p), "exp_avg_sq": _zeros(p)}
 
     def _updated(self, value: Any, grad: Any, state: dict[str, Cell], rate: Any) -> Any:

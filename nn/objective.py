@@ -1,0 +1,171 @@
+"""What a model is trained for: the loss that suits its targets, and the score that goes with it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from autograd import Tensor, no_grad
+from autograd.extend import read
+
+from . import functions, losses, metrics
+from .layers import Sigmoid, Softmax
+from .module import Module
+from .networks import Sequential
+from .prediction import BATCH, dtype_of, predict
+from .tables import is_binary, labels_in, same_length, table
+
+Loss = Callable[..., Any]
+
+
+class Examples(NamedTuple):
+    X: Any
+    y: Any
+    weights: Any = None
+
+    @classmethod
+    def read(cls, model: Module, X: Any, y: Any, weights: Any = None, kind: str = "") -> Examples:
+        """Checked, and in the model's dtype, but for labels, which stay integers."""
+        dtype = dtype_of(model)
+        X, y = table(X, f"{kind}X", dtype), table(y, f"{kind}y")
+        y = table(y, f"{kind}y", dtype if y.dtype.kind == "f" else np.int64)
+        if weights is not None:
+            weights = losses.checked_weights(table(weights, "sample_weight", dtype), "sample_weight").ravel()
+        same_length({f"{kind}X": X, f"{kind}y": y, "sample_weight": weights})
+        if not len(X):
+            raise ValueError(f"{kind}X has no rows")
+        return cls(X[:, None] if X.ndim == 1 else X, y, weights)
+
+    def take(self, rows: Any) -> Examples:
+        return Examples(*[None if array is None else array[rows] for array in self])
+
+
+def cross_entropy_of_probabilities(output: Any, target: Any, **options: Any) -> Any:
+    """For a model that ends in Softmax, whose logarithm the engine takes from the logits."""
+    return losses.cross_entropy(np.log(output), target, **options)
+
+
+_SQUARED = (losses.mse, losses.half_squared_error)
+_OF_CLASSES = (losses.cross_entropy, cross_entropy_of_probabilities)
+_OF_LOGITS = (losses.cross_entropy, losses.binary_cross_entropy_with_logits)
+_KNOWN = (*_SQUARED, *_OF_CLASSES, *_OF_LOGITS, losses.binary_cross_entropy)
+
+
+class Objective:
+    """A loss, chosen from the model's last layer and the targets unless one is given, and a score."""
+
+    def __init__(self, model: Module, data: Examples, loss: Loss | None = None) -> None:
+        if loss is not None and not callable(loss):
+            raise TypeError(f"loss is a function such as nn.mse, not {loss!r}")
+        self.model, y = model, data.y
+        self.sample = predict(model, data.X[:2])[:1]  # one row of outputs
+        end = _ending(model)
+        labelled = y.size == len(y) and self.sample.size > 1
+        self.loss = loss or _suited_loss(end, y, labelled)
+        self._kind = kind = getattr(self.loss, "func", self.loss)  # functools.partial keeps the kind
+        if end and kind in _OF_LOGITS:
+            raise ValueError(
+                f"{kind.__name__} takes logits, but the model ends in {end}: drop that, or loss="
+            )
+        self.name = getattr(kind, "__name__", type(kind).__name__)
+
+        comparable = y.size == len(y) * self.sample.size
+        self.metric: str | None = None
+        classes = labelled and np.isin(y, np.arange(self.sample.size)).all()
+        if kind in _OF_CLASSES or classes or (comparable and is_binary(y)):
+            self.metric = "accuracy"
+        elif comparable and kind not in _OF_LOGITS:
+            self.metric = "r2"
+        # Several yes-or-no answers per example are each right or wrong on their own.
+        self._separate = comparable and kind not in _OF_CLASSES and labels_in(y) is None
+        self._logits = kind in _OF_LOGITS or not (end or kind in (*_SQUARED, losses.binary_cross_entropy))
+
+    def __call__(self, output: Any, y: Any, weights: Any) -> Any:
+        if weights is None:
+            return self.loss(output, y)
+        # Weights are relative to the whole data set: a weighted mean alone would cancel in a batch of one.
+        return self.loss(output, y, sample_weight=weights) * weights.mean()
+
+    def score(self, outputs: Any, y: Any) -> float:
+        if self.metric == "r2":
+            return metrics.r2(outputs, y.reshape(outputs.shape))
+        if self._separate or outputs.size == len(outputs):
+            return metrics.accuracy(outputs.ravel(), y.ravel(), logits=self._logits)
+        return metrics.accuracy(outputs, y.argmax(-1) if y.shape == outputs.shape else y)
+
+    def evaluate(self, data: Examples) -> tuple[float, float | None]:
+        """The loss and the score of the model as it is, without dropout."""
+        total, outputs = 0.0, []
+        with self.model.in_mode(training=False), no_grad():
+            for start in range(0, len(data.X), BATCH):
+                X, y, weights = data.take(slice(start, start + BATCH))
+                output = self.model(X)
+                total += len(X) * read(self(output, y, weights)).item()
+                outputs.append(np.atleast_1d(read(output)))
+        return total / len(data.X), self.score(np.concatenate(outputs), data.y) if self.metric else None
+
+    def loss_of_constant(self, output: Any, data: Examples) -> float:
+        """The loss of giving one answer to every example. Bad targets show here, with their true rows."""
+        outputs = np.broadcast_to(output, (len(data.y), *self.sample.shape[1:]))
+        with no_grad():
+            loss = np.asarray(read(self(Tensor(outputs), data.y, data.weights)))
+        if loss.size != 1:
+            raise ValueError(f"the loss must be one number, the mean over a batch, not shape {loss.shape}")
+        return float(loss.item())
+
+    def best_constant(self, data: Examples) -> Any:
+        """The best answer that ignores the features: the yardstick for a high or a low loss."""
+        kind, y, shape = self._kind, data.y, self.sample.shape[1:]
+        if kind in _OF_CLASSES and y.size == len(y):
+            mean = np.bincount(y.ravel().astype(int), data.weights, self.sample.size) / len(y)
+        elif y.size == len(y) * self.sample.size and kind in _KNOWN:
+            mean = np.average(y, 0, data.weights)
+        else:  # a loss that we know nothing of
+            return predict(self.model, data.X).mean(0)
+        mean = np.reshape(mean, shape).astype(float)
+        if kind in _SQUARED:
+            return mean
+        p = mean.clip(1e-6, 1 - 1e-6)
+        if kind is losses.cross_entropy:
+            return np.log(p)
+        return np.log(p / (1 - p)) if kind in _OF_LOGITS else p
+
+    def weighted(self, data: Examples, class_weight: Any, train: Examples) -> Examples:
+        """`data` with its classes' weights taken into its own, and those scaled to a mean of 1."""
+        weights = data.weights
+        if class_weight is not None:
+            k, labels = max(2, self.sample.size), labels_in(data.y)
+            if self.metric != "accuracy" or labels is None:
+                raise ValueError("class_weight needs targets that give each example one class")
+            if isinstance(class_weight, str):
+                if class_weight != "balanced":
+                    raise ValueError(f"class_weight is 'balanced', a list or a dict, not {class_weight!r}")
+                class_weight = 1 / np.bincount(labels_in(train.y).astype(int), minlength=k).clip(1)
+            by_class = read(losses.class_weights(class_weight, k))[labels.astype(int)]
+            weights = by_class if weights is None else weights * by_class
+        if weights is None:
+            return data
+        if not weights.any():
+            raise ValueError("every example has a weight of 0")
+        return data._replace(weights=(weights / weights.mean()).astype(data.X.dtype))
+
+
+def _ending(layer: Any) -> str | None:
+    while isinstance(layer, Sequential) and len(layer):
+        layer = layer[-1]
+    if isinstance(layer, Sigmoid) or layer is functions.sigmoid:
+        return "Sigmoid"
+    return "Softmax" if isinstance(layer, Softmax) or layer is functions.softmax else None
+
+
+def _suited_loss(end: str | None, y: Any, labelled: bool) -> Loss:
+    """Cross-entropy for classes, and squared error for real values."""
+    if end == "Softmax":
+        return cross_entropy_of_probabilities
+    if end == "Sigmoid":
+        return losses.binary_cross_entropy
+    if labelled or (y.size > len(y) and labels_in(y) is not None):
+        return losses.cross_entropy
+    return losses.binary_cross_entropy_with_logits if is_binary(y) else losses.mse

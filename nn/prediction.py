@@ -1,0 +1,38 @@
+"""Running a model without training it."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from autograd import no_grad
+from autograd.extend import read
+
+from .checks import whole
+from .layers import Linear
+from .module import Module
+from .tables import table
+
+BATCH = 1024
+
+
+def predict(model: Module, X: Any, batch_size: int = BATCH) -> Any:
+    """The model's raw outputs, as an array: without dropout or a graph, and a batch of rows at a time."""
+    size, X = whole("batch_size", batch_size), table(X, dtype=dtype_of(model))
+    with model.in_mode(training=False), no_grad():
+        if X.ndim == 1:
+            first = next((layer for layer in model.modules() if isinstance(layer, Linear)), None)
+            if first is not None and first.n_in == len(X) > 1:  # one example, not one feature
+                return np.array(read(model(X[None]))[0])
+            X = X[:, None]
+        starts = range(0, max(len(X), 1), size)
+        return np.concatenate([np.atleast_1d(read(model(X[i : i + size]))) for i in starts])
+
+
+def dtype_of(model: Module) -> np.dtype[Any]:
+    """The type that a model computes in, and that its data is therefore converted to."""
+    if not isinstance(model, Module):
+        raise TypeError(f"the model must be an nn.Module, not {model!r}: wrap a function in nn.Sequential")
+    floats = {p.dtype for p in model.parameters() if p.dtype.kind == "f"}
+    return np.result_type(*floats or [np.float64])

@@ -1,0 +1,117 @@
+"""The updates of one epoch, compiled when that pays."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+import autograd
+from autograd.extend import Cell, read, write
+
+from .layers import random_generators
+from .objective import Examples, Objective
+from .optimizers import Optimizer
+
+
+def compiling_pays(calls: int, rows: int, sizes: list[int]) -> bool:
+    """Whether so many steps, on batches of `rows`, with parameters of these sizes, win back the compilation.
+
+    The figures are rough microseconds. No clock is read, so that a seeded run always takes the same path.
+    """
+    arithmetic = rows * sum(sizes) / 5_000  # matrix products, which cost the same either way
+    saved = 60 + 35 * len(sizes) + sum(sizes) / 200
+    return calls * saved > 100_000 + 40_000 * len(sizes) + 10 * arithmetic and saved > arithmetic / 20
+
+
+class Stepper:
+    """Trains on the rows that it is given, a batch at a time, and can go back to an earlier state."""
+
+    def __init__(
+        self,
+        objective: Objective,
+        optimizer: Optimizer,
+        data: Examples,
+        size: int,
+        epochs: int,
+        jit: bool | None,
+    ) -> None:
+        self.objective, self.data, self.size, self.insist = objective, data, size, jit
+        self.params = list({id(p): p for p in (*objective.model.parameters(), *optimizer.params)}.values())
+        self.cells = list(optimizer.cells().values())
+        self.generators = list(random_generators(objective.model).values())
+        self.total = Cell(np.float64(0))
+        self.eager = _step_function(objective, optimizer, self.params, self.total)
+        self.refusal: str | None = None
+        self.forget_gradients()
+
+        # A short last batch has shapes of its own. It comes once an epoch, which seldom repays compiling it.
+        full, short = divmod(len(data.X), size)
+        sizes = [p.size for p in self.params]
+        wanted = [compiling_pays(epochs * full, size, sizes), compiling_pays(epochs, short, sizes)]
+        wanted = wanted if jit is None else [jit, jit]
+        self.compiled = wanted[0]
+        compiled = autograd.jit(self.eager) if self.compiled else self.eager
+        self.full, self.short = compiled, compiled if wanted[1] else self.eager
+
+    def epoch(self, order: Any) -> tuple[float, float | None]:
+        """The loss and the score over these rows, each as it was just before its update."""
+        if not self.compiled or self.insist:
+            return self._epoch(order)
+        start, random = self.snapshot(), [rng.bit_generator.state for rng in self.generators]
+        try:
+            return self._epoch(order)
+        except autograd.JitError as refusal:
+            self.restore(start)
+            for rng, state in zip(self.generators, random):
+                rng.bit_generator.state = state
+            self.compiled, self.refusal = False, str(refusal)
+            self.full = self.short = self.eager
+            return self._epoch(order)
+
+    def _epoch(self, order: Any) -> tuple[float, float | None]:
+        (X, y, weights), step = self.data, self.full
+        end = len(order) - len(order) % self.size
+        self.total.value = np.float64(0)
+        outputs = [step(X, y, weights, rows) for rows in order[:end].reshape(-1, self.size)]
+        if end < len(order):
+            outputs.append(self.short(X, y, weights, order[end:]))
+        score = self.objective.score(np.concatenate(outputs), y[order]) if self.objective.metric else None
+        return float(self.total.value) / len(order), score
+
+    def snapshot(self) -> list[Any]:
+        """The parameters and the optimizer's state. Values are never changed in place, so none is copied."""
+        return [*map(read, self.params), *[cell.value for cell in self.cells]]
+
+    def restore(self, snapshot: list[Any]) -> None:
+        for p, value in zip(self.params, snapshot):
+            write(p, value.copy())
+        for cell, value in zip(self.cells, snapshot[len(self.params) :]):
+            cell.value = value
+        self.forget_gradients()
+
+    def finite(self) -> bool:
+        return all(np.isfinite(read(p)).all() for p in self.params)
+
+    def forget_gradients(self) -> None:
+        for p in self.params:
+            p.grad = None
+
+
+def _step_function(
+    objective: Objective, optimizer: Optimizer, params: list[Any], total: Cell
+) -> Callable[..., Any]:
+    model, shape, scored = objective.model, objective.sample.shape[1:], objective.metric is not None
+
+    def step(X: Any, y: Any, weights: Any, rows: Any) -> Any:
+        output = model(X[rows])
+        loss = objective(output, y[rows], None if weights is None else weights[rows])
+        loss.backward()
+        optimizer.step()
+        for p in params:
+            p.grad = None
+        total.value += read(loss).reshape(()) * len(rows)
+        return read(output).reshape((len(rows), *shape)) if scored else None
+
+    return step

@@ -1,0 +1,103 @@
+"""Reading data as users hold it: lists, DataFrames, arrays of any type and memory order."""
+
+from __future__ import annotations
+
+import numbers
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from autograd.extend import read
+
+
+def table(data: Any, name: str = "X", dtype: Any = None) -> Any:
+    """`data` as a C-ordered array of finite numbers, one example per row. Errors name the row and column."""
+    array = _array(read(data), name)
+    if not array.ndim:
+        hint = ": call .toarray() on it" if hasattr(data, "toarray") else ""
+        raise TypeError(f"{name} needs one row per example, but it is a {type(data).__name__}{hint}")
+    columns = getattr(data, "columns", None)
+    if array.dtype.kind not in "fiub":
+        array = _numbers(data, array, name, columns)
+    with np.errstate(over="ignore"):
+        clean = np.ascontiguousarray(array, dtype or array.dtype.newbyteorder("="))
+    if clean.dtype.kind == "f" and not (finite := np.isfinite(clean)).all():
+        at = np.unravel_index(np.argmin(finite), finite.shape)
+        found = "NaN" if np.isnan(array[at]) else array[at]
+        advice = f"too large for {clean.dtype}" if np.isfinite(array[at]) else "fill it in, or drop the row"
+        raise ValueError(f"{name} holds {found} in {_place(at, columns)}: {advice}")
+    return clean
+
+
+def tables(arrays: Sequence[Any]) -> list[Any]:
+    """Several tables with the same rows."""
+    if not arrays:
+        raise TypeError("pass at least one array, such as X, or X and y")
+    names = ["X", "y", *(f"array {i + 1}" for i in range(2, len(arrays)))]
+    found = {name: table(array, name) for name, array in zip(names, arrays)}
+    same_length(found)
+    return list(found.values())
+
+
+def same_length(arrays: dict[str, Any]) -> None:
+    (first, rows), *others = ((name, len(array)) for name, array in arrays.items() if array is not None)
+    for name, length in others:
+        if length != rows:
+            raise ValueError(f"{first} has {rows} rows, but {name} has {length}: each row is one example")
+
+
+def labels_in(y: Any) -> Any:
+    """A class for each row, if `y` is one column of whole numbers or is one-hot. Otherwise None."""
+    if y.dtype.kind == "f" and (y != np.floor(y)).any():
+        return None
+    if y.size == len(y):
+        return y.reshape(-1)
+    return y.argmax(1) if y.ndim == 2 and is_binary(y) and (y.sum(1) == 1).all() else None
+
+
+def is_binary(y: Any) -> bool:
+    return bool(((y == 0) | (y == 1)).all())
+
+
+def _array(data: Any, name: str) -> Any:
+    if hasattr(data, "iloc") and data.ndim == 2:
+        kinds = {dtype.kind for dtype in data.dtypes}
+        if len(kinds) > 1 and kinds <= set("fiub"):  # NumPy would make an object of each entry
+            return data.to_numpy(float, na_value=np.nan)
+    if hasattr(data, "filled") and np.ma.is_masked(data):
+        return data.astype(float).filled(np.nan)
+    try:
+        return np.asarray(data)
+    except ValueError:
+        shapes = [np.shape(np.array(row, object)) for row in data]
+        for i, shape in enumerate(shapes):
+            if shape != shapes[0]:
+                raise ValueError(f"row {i} of {name} has shape {shape}, but row 0 has {shapes[0]}") from None
+        raise
+
+
+def _numbers(data: Any, array: Any, name: str, columns: Any) -> Any:
+    """An array of objects or text as numbers, if each entry is one."""
+    if array.dtype.kind in "US":  # one piece of text turns a whole list into text
+        array = np.array(data, object)
+    elif array.dtype.kind != "O":
+        raise TypeError(f"{name} must hold real numbers, not {array.dtype}")
+    entries = array.ravel().tolist()
+    for i, entry in enumerate(entries):
+        if not isinstance(entry, numbers.Number | np.bool_) or isinstance(entry, complex):
+            place = _place(np.unravel_index(i, array.shape), columns)
+            if entry is None or type(entry).__name__ == "NAType":
+                raise ValueError(f"{name} has no value in {place}: fill it in, or drop the row")
+            raise TypeError(
+                f"{name} holds {entry!r} in {place}, which is not a real number: drop the column, or "
+                "encode it, as np.unique(column, return_inverse=True) does for labels"
+            )
+    plain = np.array(entries).reshape(array.shape)
+    return plain if plain.dtype.kind in "fiub" else plain.astype(float)
+
+
+def _place(at: tuple[Any, ...], columns: Any) -> str:
+    if len(at) == 1:
+        return f"row {at[0]}"
+    return f"row {at[0]}, column {at[1] if columns is None else repr(list(columns)[at[1]])}"

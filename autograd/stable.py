@@ -15,7 +15,7 @@ import numpy as np
 
 from .graph import Node
 from .mode import MODE
-from .ops import Op, Params, Value
+from .ops import Op, Operand, Params, Value
 from .ops.activations import log_softmax, sigmoid, softmax
 from .ops.arithmetic import subtract
 from .ops.functions import log
@@ -74,7 +74,7 @@ def _frozen(x: Any) -> Tensor:
     if isinstance(x, Tensor):
         node = x._current()
         return wrap(x._value, node)
-    value = as_value(x)
+    value = x.copy() if isinstance(x, Operand) else as_value(x)
     return wrap(value, leaf(value, False, x if isinstance(x, np.ndarray) else None))
 
 

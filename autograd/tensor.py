@@ -16,7 +16,7 @@ from .conversions import Convertible
 from .errors import explain
 from .graph import SMALL, Large, Node
 from .mode import MODE, USUAL
-from .ops import Op, Params, Value, arithmetic, linalg
+from .ops import Op, Operand, Params, Value, arithmetic, linalg
 from .ops.operand import NO_PARAMS
 from .values import NUMBERS, Later, as_value, same_bits, settled, total_of
 
@@ -42,7 +42,8 @@ def apply(op: Op, args: Sequence[Value], params: Params, intercept: bool = True)
         elif type(arg) in NUMBERS:
             value, node = arg, Node(arg, False, None, (), NO_PARAMS)
         else:  # copied, because its owner may write to it before the backward pass
-            value = as_value(arg, copy=mode.recording or op.kind == "move")
+            copy = mode.recording or op.kind == "move"
+            value = arg.copy() if isinstance(arg, Operand) else as_value(arg, copy=copy)
             node = leaf(value, False, arg if isinstance(arg, np.ndarray) else None)
         values.append(value)
         inputs.append(node)

@@ -7,7 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from .mode import MODE
 from .ops import Operand, Value
+from .tree import leaves
 
 NUMBERS = frozenset({float, int, bool, np.float64, np.float32})
 USUAL_TYPES = frozenset(map(np.dtype, (np.float64, np.float32, np.int64, np.bool_)))
@@ -31,12 +33,20 @@ def total_of(shares: list[Value]) -> Value:
     return sum(map(settled, shares[1:]), settled(shares[0]))
 
 
+def _stands_in(x: Any) -> bool:
+    """Whether `x` is one of jit's stand-ins for a plain value."""
+    return isinstance(x, Operand) and not x._rank
+
+
 def as_value(data: Any, dtype: Any = None, copy: bool = True) -> Value:
     """`data` as a real array, or a NumPy scalar if it has no axes."""
     if type(data) is np.ndarray and dtype is None and data.dtype in USUAL_TYPES:
         return (data.copy("K") if copy else data) if data.ndim else data[()]
     if isinstance(data, Operand):
         return data.astype(dtype or data.dtype)
+    if MODE.get().tracer and isinstance(data, list | tuple) and any(map(_stands_in, leaves(data))):
+        rows = [x if _stands_in(x) or isinstance(x, list | tuple) else np.asarray(x) for x in data]
+        return np.stack([as_value(row, dtype) for row in rows])
     if type(data) is not np.ndarray and hasattr(data, "filled") and np.ma.is_masked(data):
         raise TypeError("a masked array would lose its mask: write array.filled(value)")
     array = np.asarray(data)

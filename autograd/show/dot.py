@@ -15,6 +15,7 @@ from .rows import rows_of
 from .scene import Item, Link, Scene, Stage
 
 FONT = "Arial,Liberation Sans,Helvetica,sans-serif"  # the first three have the same widths
+LEAVES = {"parameter": 0, "data": 1}
 FLAGS = ("fault", "vanishing")
 SHAPES = {
     "parameter": {"shape": "box", "style": "filled", "penwidth": "2"},
@@ -23,63 +24,63 @@ SHAPES = {
     "operation": {"shape": "box", "style": "filled,rounded", "penwidth": "0"},
     "layer": {"shape": "box3d", "style": "filled", "margin": "0.14,0.1"},
     "fold": {"shape": "box", "style": "filled,dashed", "margin": "0.14,0.1"},
+    "derivative": {"shape": "box", "style": "filled,rounded", "margin": "0.06,0.02", "height": "0.2"},
 }
-LEGEND = {"layer": "collapsed layer", "fold": "folded"}
+LEGEND = {"layer": "collapsed layer", "fold": "folded", "derivative": "g × local derivative"}
+INK = {"operation": "operation text", "derivative": "gradient"}
 
 
 def to_dot(scene: Scene, colours: dict[str, str], width: float | None) -> str:
-    """Each row is a graph of its own, and `pack` stacks them, with the legend last."""
+    """Each row is a graph of its own. `pack` stacks them from the bottom up, so the legend comes first."""
+    writer = _Writer(colours)
+    rows = [writer.row(number, row) for number, row in enumerate(rows_of(scene.stages, width))]
     dot = graphviz.Digraph(
         graph_attr={
             "rankdir": "LR",
             "ordering": "in",
             "ranksep": "0.36",
-            "nodesep": "0.2",
+            "nodesep": "0.18",
             "pad": "0.2",
-            "pack": "18",
-            "packmode": "array_uct1",
+            "pack": "22",
+            "packmode": "array_ict1",
             "bgcolor": colours["page"],
             "fontname": FONT,
         },
         node_attr={"fontname": FONT, "width": "0.42", "height": "0.42", "margin": "0.09,0.05"},
-        edge_attr={"fontname": FONT, "color": colours["arrow"], "arrowsize": "0.65", "penwidth": "1.2"},
+        edge_attr={"color": colours["arrow"], "arrowsize": "0.65", "penwidth": "1.2"},
     )
-    rows = rows_of(scene.stages, width)
-    writer = _Writer(dot, colours, len(rows))
-    for number, row in enumerate(rows):
-        writer.row(number, row, scene.result)
-    writer.legend(scene)
+    if not scene.stages:
+        writer.item(rows[0], scene.result)
+    legend = _unseen_box("legend")
+    legend.node("legend", writer.legend(scene), id="legend", shape="plain")
+    for row in [legend, *reversed(rows)]:
+        dot.subgraph(row)
     return str(dot.source)
 
 
 class _Writer:
-    def __init__(self, dot: Any, colours: dict[str, str], rows: int) -> None:
-        self.dot, self.colours, self.rows = dot, colours, rows
+    def __init__(self, colours: dict[str, str]) -> None:
+        self.colours = colours
         self.placed: set[Item] = set()
-        self.boxed: set[Layer] = set()
         self.reminders: set[Item] = set()
+        self.boxed: set[Layer] = set()
 
-    def row(self, number: int, stages: list[Stage], result: Item) -> None:
-        items: dict[Item, Item] = {}  # each with what stands for it in this row
+    def row(self, number: int, stages: list[Stage]) -> Any:
+        shown: dict[Item, Item] = {}  # each item, with what stands for it in this row
         for stage in stages:
-            for item in (
-                *[link.source for link in stage.inputs],
-                stage.item,
-                *[x.target for x in stage.outputs],
-            ):
-                # A value from a row above is repeated, by name only, so that no arrow has to travel back.
-                again = replace(
-                    item, id=f"{item.id}_row{number}", lines=[], shape="", layers=stage.item.layers
-                )
-                items.setdefault(item, again if item in self.placed else item)
-        self.reminders.update(shown for item, shown in items.items() if shown is not item)
-        self.placed.update(items)
-        labels = [link.label for stage in stages for link in stage.inputs if link.label]
-        with self.dot.subgraph(name=f"cluster_row{number}") as row:
-            row.attr(peripheries="0", margin="0", sortv=str(self.rows - number))
-            self._boxes(row, [*items.values(), *labels] if stages else [result], 0, number)
+            for item in stage.items():
+                if item not in self.placed:
+                    self.placed.add(item)
+                    shown[item] = item
+                elif item not in shown:  # it is repeated, by name only, so that no arrow has to travel back
+                    name = f"{item.id}_row{number}"
+                    shown[item] = replace(item, id=name, lines=[], shape="", layers=stage.item.layers)
+                    self.reminders.add(shown[item])
+        row = _unseen_box(f"row{number}")
+        self._boxes(row, list(shown.values()), 0, number)
         for stage in stages:
-            self._arrows(stage, items)
+            self._arrows(row, stage, shown)
+        return row
 
     def _boxes(self, parent: Any, items: list[Item], depth: int, row: int) -> None:
         inside: dict[Layer, list[Item]] = {}
@@ -87,11 +88,11 @@ class _Writer:
             if len(item.layers) > depth:
                 inside.setdefault(item.layers[depth], []).append(item)
             else:
-                self._item(parent, item)
+                self.item(parent, item)
         for layer, members in inside.items():
-            title = self._text(layer.label, 12, "layer edge", bold=True)
+            title = self._text(layer.label, 13, "layer edge", bold=True)
             if layer in self.boxed:
-                title += self._text(" continued", 11, "muted")
+                title += self._text(" continued", 12, "muted")
             self.boxed.add(layer)
             with parent.subgraph(name=f"cluster_{row}_{depth}_{layer.start}") as box:
                 box.attr(
@@ -102,29 +103,25 @@ class _Writer:
                 )
                 self._boxes(box, members, depth + 1, row)
 
-    def _item(self, graph: Any, item: Item) -> None:
-        again = item in self.reminders
-        if item.kind == "derivative":
-            cells = [f"<td>{self._text(line, 13, 'gradient')}</td>" for line in item.title.split("\n")]
-            graph.node(item.id, _table(cells), id=item.id, shape="plain", **{"class": "back"})
-            return
-        look = dict(SHAPES[item.kind], fillcolor=self.colours[item.kind])
+    def item(self, graph: Any, item: Item) -> None:
+        look = {**SHAPES[item.kind], "fillcolor": self.colours[item.kind], "class": item.kind}
         look["color"] = self.colours.get(f"{item.kind} edge", look["fillcolor"])
         if item.kind == "operation" and len(item.title) == 1 and not item.lines:
-            look.update(shape="circle", style="filled", fixedsize="true")
+            look.update(shape="circle", style="filled", fixedsize="shape", margin="0")
         if flag := next((role for role, _ in item.lines if role in FLAGS), None):
             look.update(color=self.colours[flag], penwidth="3")
-        if again:
-            look.update(style=look["style"] + ",dashed", penwidth="1.2")
-        look["class"] = item.kind + (" again" if again else "")
+        if item in self.reminders:
+            look.update({"style": look["style"] + ",dashed", "penwidth": "1.2", "class": "reminder"})
         graph.node(item.id, self._label(item), id=item.id, **look)
 
     def _label(self, item: Item) -> str:
-        if item.kind == "operation":
-            size = 17 if len(item.title) == 1 else 14
-            cells = [f"<td>{self._text(item.title, size, 'operation text')}</td>"]
-            cells += [f"<td>{self._text(text, 12, 'operation text')}</td>" for _, text in item.lines]
-            return _table(cells)
+        if ink := INK.get(item.kind):
+            size = 13 if item.kind == "derivative" else 17 if len(item.title) == 1 else 14
+            texts = [
+                self._text(item.title, size, ink),
+                *[self._text(text, 12, ink) for _, text in item.lines],
+            ]
+            return _table(f"<td>{text}</td>" for text in texts)
         title = (
             self._text(item.title, 15, "text", bold=True)
             if item.named
@@ -139,52 +136,47 @@ class _Writer:
                 cells.append(f"<td>{self._text(text, 12, role)}</td>")
         return _table(cells)
 
-    def _arrows(self, stage: Stage, shown: dict[Item, Item]) -> None:
-        """Graphviz stacks arrows from the bottom up, in the order that it gets them."""
+    def _arrows(self, row: Any, stage: Stage, shown: dict[Item, Item]) -> None:
+        # Leaves feed in from above, and the line that they feed into is kept straight.
+        inputs = sorted(stage.inputs, key=lambda link: LEAVES.get(link.source.kind, len(LEAVES)))
         back = {"class": "back", "style": "dashed", "color": self.colours["gradient"], "dir": "back"}
 
         def forward(link: Link) -> None:
-            spine = link.source.kind not in ("parameter", "data")  # which is kept straight
-            ends = shown.get(link.source, link.source).id, link.target.id
-            self.dot.edge(*ends, id=link.id, weight="20" if spine else "4")
-            if link.flows and not (stage.item.kind == "operation" and (link.label or link in stage.outputs)):
-                self.dot.edge(*ends, id=f"{link.id}_back", **back)
+            spine = link.source.kind not in LEAVES or link is inputs[-1]
+            ends = shown[link.source].id, link.target.id
+            row.edge(*ends, id=link.id, weight="1000" if spine else "4")
+            if link.flows and stage.item.kind != "operation":
+                row.edge(*ends, id=f"{link.id}_back", **back)
 
         def backward(link: Link) -> None:
             """From the result to the operand, round the operation and through the label."""
             if link.label:
-                self.dot.edge(shown[link.source].id, link.label.id, id=f"{link.id}_back", **back)
+                row.edge(shown[link.source].id, link.label.id, id=f"{link.id}_back", **back)
                 result = stage.outputs[0].target
-                self.dot.edge(link.label.id, result.id, id=f"{link.id}_from", **back | {"dir": "none"})
+                row.edge(link.label.id, result.id, id=f"{link.id}_from", **back | {"dir": "none"})
 
-        upper, lower = stage.inputs[: len(stage.inputs) // 2], stage.inputs[len(stage.inputs) // 2 :]
-        for link in reversed(lower):
-            backward(link)
-        for link in reversed(stage.inputs + stage.outputs):
-            forward(link)
-        for link in reversed(upper):
-            backward(link)
+        # Graphviz stacks the arrows into a node from the bottom up, in the order that it gets them.
+        arrows = [(backward, link) for link in inputs[: max(len(inputs) // 2, 1)]]
+        arrows += [(forward, link) for link in inputs + stage.outputs]
+        arrows += [(backward, link) for link in inputs[max(len(inputs) // 2, 1) :]]
+        for write, link in reversed(arrows):
+            write(link)
 
-    def legend(self, scene: Scene) -> None:
+    def legend(self, scene: Scene) -> str:
         kinds = {"parameter", "data", "intermediate", "operation"} | {item.kind for item in self.placed}
-        cells = [self._swatch(kind) for kind in SHAPES if kind in kinds]
-        notes = list(scene.notes)
-        if self.reminders:
-            notes.insert(0, "A dashed card repeats a value from a row above.")
-        if scene.options.backward:
-            meaning = "  ← - -  local derivative, applied to the gradient g that comes back"
-            cells.append(f"<td>{self._text(meaning, 12, 'gradient')}</td>")
-        lines = [f'<td align="left"><table border="0" cellspacing="4"><tr>{"".join(cells)}</tr></table></td>']
-        lines += [f'<td align="left">{self._text(f" {note}", 12, "muted")}</td>' for note in notes]
-        self.dot.node("legend", _table(lines), id="legend", shape="plain", sortv="0")
+        swatches = "".join(self._swatch(kind) for kind in SHAPES if kind in kinds)
+        notes = ["A dashed card repeats one from a row above."] if self.reminders else []
+        if "derivative" in kinds:
+            notes.append("Dashed arrows carry the gradient g back.")
+        lines = [f'<table border="0" cellspacing="4" align="left"><tr>{swatches}</tr></table>']
+        lines += [self._text(f"  {note}", 12, "muted") for note in [" ".join(notes), *scene.notes] if note]
+        return _table(f'<td align="left">{line}</td>' for line in lines)
 
     def _swatch(self, kind: str) -> str:
         fill = self.colours[kind]
         edge = self.colours.get(f"{kind} edge", fill)
-        text = self._text(
-            f" {LEGEND.get(kind, kind)} ", 12, "operation text" if kind == "operation" else "text"
-        )
-        style = {"intermediate": "rounded", "operation": "rounded", "fold": "dashed"}.get(kind, "solid")
+        text = self._text(f" {LEGEND.get(kind, kind)} ", 12, INK.get(kind, "text"))
+        style = SHAPES[kind]["style"].partition(",")[2] or "solid"
         border = 2 if kind == "parameter" else 1
         return (
             f'<td><table border="{border}" cellborder="0" cellspacing="0" cellpadding="3" style="{style}" '
@@ -196,6 +188,11 @@ class _Writer:
         escaped = html.escape(visible(text)).replace("\\", "\\\\") or " "
         escaped = f"<b>{escaped}</b>" if bold else escaped
         return f'<font point-size="{size}" color="{self.colours[colour]}">{escaped}</font>'
+
+
+def _unseen_box(name: str) -> Any:
+    """A cluster, so that `pack` keeps its parts together and leaves it in its turn."""
+    return graphviz.Digraph(f"cluster_{name}", graph_attr={"peripheries": "0", "margin": "0"})
 
 
 def _table(cells: Iterable[str]) -> str:

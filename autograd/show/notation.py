@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+import math
 import re
-import textwrap
 import unicodedata
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -15,6 +15,7 @@ from .algebra.local import local_derivative
 SIGNS = {"*": "×", "-": "−", "<=": "≤", ">=": "≥", "!=": "≠"}
 ANY_ORDER = {"+", "*", "==", "!=", "&", "|", "^", "maximum", "minimum"}
 LONGEST_SETTING = 24
+MOST_LINES = 4
 
 
 def symbol(op: Op | None) -> str:
@@ -91,21 +92,30 @@ class Derivative:
         bare = re.sub(r"\([^()]*\)", "", re.sub(r"\([^()]*\)", "", text))
         if self.is_factor and re.search(r"^−| [+−<>≤≥≠=&|]", bare):
             text = f"({text})"
+        self.is_constant = "_" not in text
+        if self.is_factor:
+            text = f"g{text[1:]}" if text.startswith("1 / ") else f"g × {text}"
         self._text = f"({text}).T" if transposed else text
 
-    def written(self, name_of: Callable[[Node], str], upstream: str = "g", longest: int | None = None) -> str:
+    def lines(
+        self, name_of: Callable[[Node], str], upstream: str = "g", width: float = math.inf
+    ) -> list[str]:
+        """The formula with its blanks filled in, broken before an operator wherever it is over `width`."""
+
         def fill(blank: re.Match[str]) -> str:
             if blank[0] == "g":
                 return upstream
             name = name_of(self._values[int(blank[1])])
             return name[:-2] if blank[2] and name.endswith(".T") else name + blank[2]
 
-        text = (
-            self._text
-            if longest is None
-            else textwrap.fill(self._text, longest, max_lines=4, placeholder=" …")
-        )
-        return re.sub(r"\bg\b|_(\d+)_((?:\.T)?)", fill, text)
+        lines: list[str] = []
+        for part in re.split(r" (?=[+−×/@] (?![^(]*\) [+−×/@]))|(?<=,) ", self._text):
+            part = re.sub(r"\bg\b|_(\d+)_((?:\.T)?)", fill, part)
+            if lines and len(lines[-1]) + len(part) < width:
+                lines[-1] += f" {part}"
+            else:
+                lines.append(part)
+        return lines if len(lines) <= MOST_LINES else [*lines[: MOST_LINES - 1], "…"]
 
 
 def is_sign(op: Op | None) -> bool:

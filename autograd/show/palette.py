@@ -17,6 +17,7 @@ COLOURS = {
     "operation text": ("#fdfdfd", "#11161d"),
     "layer": ("#d5f2e7", "#0b382c"),
     "layer edge": ("#007a59", "#3ecfa3"),
+    "derivative": ("#fff0e5", "#38200f"),
     "box": ("#f3f8f6", "#111d1d"),
     "box edge": ("#8fb8aa", "#3d6b5d"),
     "fold": ("#eef0f3", "#232a34"),

@@ -87,6 +87,12 @@ def number(x: Value, digits: int = 4) -> str:
     return text.replace("-", "−").replace("nan", "NaN").replace("inf", "∞")
 
 
+def factor(x: Value) -> str:
+    """A number as it is written after a sign."""
+    text = "?" if x is None else number(x)
+    return f"({text})" if text.startswith("−") else text
+
+
 def summary(value: Value) -> str:
     """A number, a few numbers, or the range of many."""
     if np.ndim(value) == 0:

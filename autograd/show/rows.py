@@ -61,9 +61,9 @@ def _width(row: list[Stage]) -> float:
 
 
 def _item_width(item: Item) -> float:
-    if item.kind == "derivative":
-        return max(_text(line, 13) for line in item.title.split("\n"))
-    title = _text(item.title, 15) + (_text(f"  {item.shape}", 11) if item.shape else 0)
+    title = _text(item.title, 13 if item.kind == "derivative" else 15) + (
+        _text(f"  {item.shape}", 11) if item.shape else 0
+    )
     return max(title, *[_text(text, 12) for _, text in item.lines], 16) + 16
 
 

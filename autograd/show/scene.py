@@ -11,6 +11,7 @@ from typing import Literal
 
 from ..graph import SMALL, Node
 from ..ops.linalg import matmul
+from ..ops.reductions import mean, total
 from ..ops.shape import transpose
 from . import notation, readings
 from .folding import Layer, Span, layers_of, outline
@@ -22,7 +23,7 @@ Role = Literal["text", "gradient", "fault", "vanishing"]
 MOST_OPERANDS = 6  # leaves drawn for one step; `np.stack` may have thousands
 MOST_AT_A_BLOCK = 3
 MOST_LABELLED = 64  # the operands of a step whose local derivatives are worked out
-LABEL_WIDTH = 24  # characters
+LABEL_WIDTH = 34  # characters
 LONGEST_NAME = 48
 
 
@@ -60,6 +61,15 @@ class Stage:
     item: Item
     inputs: list[Link] = field(default_factory=list)
     outputs: list[Link] = field(default_factory=list)
+
+    def items(self) -> list[Item]:
+        labels = [link.label for link in self.inputs if link.label]
+        return [
+            *[link.source for link in self.inputs],
+            self.item,
+            *labels,
+            *[link.target for link in self.outputs],
+        ]
 
 
 @dataclass(frozen=True)
@@ -103,7 +113,9 @@ class Scene:
         self.result = self._card(graph.root)
         self.stages = list(self._stages.values())
         for stage in self.stages:
-            self._label_backward(stage)
+            for link in stage.inputs:
+                if link.flows and stage.item.node:
+                    self._label_backward(link, stage.item.node)
         self.notes = self._notes()
 
     # Names
@@ -182,7 +194,7 @@ class Scene:
             item.title = f"{_count(span.repeats, 'repeat')} folded" if span.repeats else f"{size} folded"
             signs = list(dict.fromkeys(notation.symbol(step.as_written()[0]) for step in inside))
             item.lines.append(("text", ", ".join(signs[:4] + ["…"] * (len(signs) > 4))))
-        if span.repeats or (span.kind == "layer" and len(inside) > 1):
+        if span.repeats:
             item.lines.append(("text", size))
         return item
 
@@ -202,19 +214,19 @@ class Scene:
         stage.item.title, *rest = notation.label(node, self.operand_names(node), plain)
         stage.item.lines = [("text", line) for line in rest]
 
-    def _label_backward(self, stage: Stage) -> None:
-        node = stage.item.node
-        if node is None:
-            return
-        operands = self.graph.inputs[node]
-        for link in [link for link in stage.inputs if link.flows]:
-            text = "its share of g"
-            if link.position is not None and len(operands) <= MOST_LABELLED:
-                transposed = operands[link.position] in self.transposes
-                link.derivative = notation.Derivative(node, link.position, transposed)
-                text = link.derivative.written(lambda x: notation.visible(self.name(x)), longest=LABEL_WIDTH)
-                text = f"× {text}" if link.derivative.is_factor else text
-            link.label = Item(f"{link.id}_label", "derivative", text, layers=stage.item.layers)
+    def _label_backward(self, link: Link, node: Node) -> None:
+        operands, i, lines = self.graph.inputs[node], link.position, ["its share of g"]
+        if i is not None and len(operands) <= MOST_LABELLED:
+            local = link.derivative = notation.Derivative(node, i, operands[i] in self.transposes)
+            lines = local.lines(self.name, width=LABEL_WIDTH)
+            if local.is_factor and operands[i].shape != node.shape:
+                lines.append("summed")
+            elif node.as_written()[0] in (total, mean) and operands[i].shape != node.shape:
+                lines.append("to each entry")
+            elif local.is_factor and not node.shape and not local.is_constant:
+                lines.append(f"= g × {readings.factor(readings.share(node, i, 1))}")
+        rest: list[tuple[Role, str]] = [("gradient", line) for line in lines[1:]]
+        link.label = Item(f"{link.id}_label", "derivative", lines[0], "", rest, link.target.layers)
 
     def operand_names(self, node: Node) -> list[str]:
         operands = self.graph.inputs[node]
@@ -288,12 +300,12 @@ def _count(n: int, thing: str) -> str:
 
 def _distinct(graph: Graph) -> dict[Node, str]:
     """The nodes' names, numbered where a loop has given one name to many."""
-    total, seen = Counter(graph.names.values()), Counter[str]()
+    uses, seen = Counter(graph.names.values()), Counter[str]()
     names = {}
     for node in graph.nodes:
         if (name := graph.names.get(node)) is not None:
             seen[name] += 1
             names[node] = notation.shortened(name, LONGEST_NAME) + (
-                f"#{seen[name]}" if total[name] > 1 else ""
+                f"#{seen[name]}" if uses[name] > 1 else ""
             )
     return names

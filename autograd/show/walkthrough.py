@@ -61,11 +61,6 @@ def _told(value: Value) -> str:
     return f"{readings.summary(value)} (shape {notation.dimensions(value.shape)})"
 
 
-def _operand(value: Value) -> str:
-    text = readings.number(value)
-    return f"({text})" if text.startswith("−") else text
-
-
 def _forward(scene: Scene) -> Iterator[Frame]:
     computed = {link.target for stage in scene.stages for link in stage.outputs}
     sources = [link.source for stage in scene.stages for link in stage.inputs] or [scene.result]
@@ -92,7 +87,7 @@ def _forward_lines(scene: Scene, stage: Stage) -> list[str]:
     if any(x.shape for x in (node, *inputs)):
         return [*lines, f"= {_told(value)}"]
     sign = notation.is_sign(node.as_written()[0])
-    numbers = [(_operand if sign else readings.number)(x.value) for x in inputs]
+    numbers = [(readings.factor if sign else readings.number)(x.value) for x in inputs]
     return [*lines, f"= {notation.expression(node, numbers)} = {_told(value)}"]
 
 
@@ -145,8 +140,8 @@ class _Backward:
     def _chain_rule(self, link: Link, source: Node, equals: str) -> list[str]:
         scene, node, i, local = self.scene, link.target.node, link.position, link.derivative
         assert node is not None and i is not None and local is not None
-        formula = local.written(scene.name, upstream=self.d(node))
-        first = f"{self.d(source)} {equals} {f'{self.d(node)} × ' if local.is_factor else ''}{formula}"
+        [formula] = local.lines(scene.name, upstream=self.d(node))
+        first = f"{self.d(source)} {equals} {formula}"
         if local.is_factor and source.shape != node.shape:
             first += f", summed to {f'shape {notation.dimensions(source.shape)}' if source.shape else 'one number'}"
         upstream, total = scene.gradient(node), scene.gradient(source)
@@ -158,7 +153,7 @@ class _Backward:
             share = readings.share(scene.graph.inputs[node][i], 0, share)
         if local.is_factor and not node.shape:
             factor = readings.share(node, i, 1)
-            lines = [first, f"= {readings.number(upstream)} × {_operand(factor)} = {_told(share)}"]
+            lines = [first, f"= {readings.number(upstream)} × {readings.factor(factor)} = {_told(share)}"]
         else:
             lines = [first, f"= {_told(share)}", f"from {self.d(node)} = {_told(upstream)}"]
         if readings.fault(share) and total is not None and not readings.fault(total):

@@ -1,0 +1,87 @@
+"""Draws the pictures of the manual into out/, or into the folder given: python demos/gallery.py docs/images"""
+
+import sys
+from pathlib import Path
+
+import numpy as np
+
+import nn
+from autograd import Tensor, draw
+
+
+def neuron():
+    x1, x2, y = Tensor(2.0), Tensor(-1.0), Tensor(1.0)
+    w1, w2, b = (Tensor(value, requires_grad=True) for value in (0.5, 1.5, 0.25))
+    z = w1 * x1 + w2 * x2 + b
+    a = nn.sigmoid(z)
+    L = nn.binary_cross_entropy(a, y)
+    return L, locals()
+
+
+def logistic():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(3, 100))
+    Y = (X[:1] + X[1:2] > 0).astype(float)
+    W = Tensor(np.zeros((1, 3)), requires_grad=True)
+    b = Tensor(0.0, requires_grad=True)
+    Z = W @ X + b
+    A = nn.sigmoid(Z)
+    J = nn.binary_cross_entropy(A, Y)
+    return J, locals()
+
+
+def shallow():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(3, 100))
+    Y = (X[:1] * X[1:2] > 0).astype(float)
+    W1, b1 = Tensor(rng.normal(size=(4, 3)), requires_grad=True), Tensor(np.zeros((4, 1)), requires_grad=True)
+    W2, b2 = Tensor(rng.normal(size=(1, 4)), requires_grad=True), Tensor(np.zeros((1, 1)), requires_grad=True)
+    Z1 = W1 @ X + b1
+    A1 = np.tanh(Z1)
+    Z2 = W2 @ A1 + b2
+    A2 = nn.sigmoid(Z2)
+    J = nn.binary_cross_entropy(A2, Y)
+    return J, locals()
+
+
+def mlp():
+    nn.seed(0)
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(32, 4)), rng.integers(3, size=32)
+    model = nn.MLP([4, 16, 16, 8, 8, 3])
+    J = nn.cross_entropy(model(X), y)
+    return J, locals()
+
+
+def loop():
+    w, b = Tensor(1.0, requires_grad=True), Tensor(0.001, requires_grad=True)
+    h = Tensor(0.5, requires_grad=True, name="h0")
+    for _ in range(3000):
+        h = np.tanh(w * h + b)
+    return h, locals()
+
+
+def faults():
+    x, w = Tensor(0.0, requires_grad=True), Tensor(20.0, requires_grad=True)
+    y = np.sqrt(x) + np.tanh(w)
+    return y, locals()
+
+
+PICTURES = {
+    "neuron": (neuron, {}),
+    "neuron-backward": (neuron, {"backward": True}),
+    "logistic": (logistic, {}),
+    "shallow": (shallow, {}),
+    "shallow-backward": (shallow, {"backward": True}),
+    "mlp": (mlp, {}),
+    "mlp-collapsed": (mlp, {"depth": 1}),
+    "loop": (loop, {}),
+    "faults": (faults, {}),
+}
+
+if __name__ == "__main__":
+    folder = Path(sys.argv[1] if len(sys.argv) > 1 else "out")
+    for name, (example, options) in PICTURES.items():
+        result, names = example()
+        result.backward()
+        print(draw(result, names, **options).save(folder / f"{name}.svg"))

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 
 HIGH = 0.5  # a training loss above this share is under-fitting
 WIDE = 0.25  # a gap to the validation loss above this share is over-fitting
+RISEN = 0.1  # and so is a validation loss that has climbed back by this share, away from the training loss
 UNSTEADY = 0.1  # a training loss that swings, or has climbed back, by this share is not converging
 
 
@@ -40,11 +41,13 @@ def diagnose(history: History, good_loss: float | None) -> Diagnosis:
     facts = f"the training loss is {history.final_loss:.3g}, {figures['share']:.0%} of a constant guess's"
     if history.final_val_loss is not None:
         facts += f", and the validation loss {history.final_val_loss:.3g}, {figures['val_share']:.0%}"
-    if not figures.get("gap", 0) <= WIDE:
+    gap = figures.get("gap", 0)
+    if not gap <= WIDE or min(gap, figures.get("val_rise", 0)) > RISEN:
+        sign = f"it has climbed from {min(history.val_loss):.3g}" if gap <= WIDE else "a wide gap"
         advice = "dropout, weight decay, a smaller network, or more data"
         if history.best_epoch not in (None, history.kept_epoch):
             advice = f"early stopping with patience= (epoch {history.best_epoch} was the best), {advice}"
-        return Diagnosis("over-fitting", f"{facts}: a wide gap.", f"{advice}.", figures)
+        return Diagnosis("over-fitting", f"{facts}: {sign}.", f"{advice}.", figures)
 
     if figures["share"] > HIGH if good_loss is None else history.final_loss > good_loss:
         if figures["fall"] > 0.01:
@@ -69,8 +72,9 @@ def _figures(history: History) -> dict[str, float]:
     figures = {"loss": history.final_loss, "baseline": history.baseline, "share": history.final_loss / unit}
     if history.final_val_loss is not None:
         # Held-out rows may be harder or easier than the rest, and a few of them may be all alike.
-        share = history.final_val_loss / max(history.val_baseline or 0, unit)
-        figures |= {"val_loss": history.final_val_loss, "val_share": share, "gap": share - figures["share"]}
+        loss, val_unit = history.final_val_loss, max(history.val_baseline or 0, unit)
+        figures |= {"val_loss": loss, "val_share": loss / val_unit, "gap": loss / val_unit - figures["share"]}
+        figures["val_rise"] = (loss - min(history.val_loss, default=loss)) / val_unit
     if history.loss:
         curve = np.array(history.loss) / unit
         tail = curve[-max(3, len(curve) // 3) :]

@@ -36,7 +36,7 @@ class Linear(Module):
         self.bias = Parameter(np.zeros(n_out), name=Automatic("b"), dtype=dtype) if bias else None
 
     def forward(self, x: Any) -> Any:
-        z = x @ self.weight.T
+        z = operand(x) @ self.weight.T
         return z if self.bias is None else z + self.bias
 
     def reset_parameters(self) -> None:

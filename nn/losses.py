@@ -112,7 +112,10 @@ def _like(y: Any, output: Any) -> Any:
 def _target(target: Any, output: Any) -> Any:
     if type(target) in (int, float) and output.dtype.kind == "f":
         target = np.asarray(target, output.dtype)
-    return _like(aligned(operand(target), output.shape, "targets"), output)
+    y = _like(aligned(operand(target), output.shape, "targets"), output)
+    if y is target or not y.ndim or isinstance(y, Tensor) or not isinstance(output, Tensor):
+        return y
+    return Tensor(y, name="y")  # it is no longer the user's array, whose name a picture would look up
 
 
 def _error(output: Any, target: Any) -> Any:
@@ -181,7 +184,7 @@ def _reduce(losses: Any, reduction: str, by_example: Any, weights: Any = None) -
 
     if reduction == "mean":
         if weights is None:
-            return losses.mean()
+            return losses.mean() if losses.ndim else losses
         mean_weight = weights.mean()
         return losses.mean() / (mean_weight + (mean_weight == 0))  # no weight at all, no loss
     if reduction == "sum":

@@ -56,7 +56,9 @@ _KNOWN = (*_SQUARED, *_OF_CLASSES, *_OF_LOGITS, losses.binary_cross_entropy)
 class Objective:
     """A loss, chosen from the model's last layer and the targets unless one is given, and a score."""
 
-    def __init__(self, model: Module, data: Examples, loss: Loss | None = None) -> None:
+    def __init__(
+        self, model: Module, data: Examples, loss: Loss | None = None, held: Examples | None = None
+    ) -> None:
         if loss is not None and not callable(loss):
             raise TypeError(f"loss is a function such as nn.mse, not {loss!r}")
         self.model, y = model, data.y
@@ -74,7 +76,8 @@ class Objective:
         comparable = y.size == len(y) * self.sample.size
         self.metric: str | None = None
         classes = labelled and np.isin(y, np.arange(self.sample.size)).all()
-        if kind in _OF_CLASSES or classes or (comparable and is_binary(y)):
+        binary = comparable and is_binary(y) and (held is None or is_binary(held.y))
+        if kind in _OF_CLASSES or classes or binary:
             self.metric = "accuracy"
         elif comparable and kind not in _OF_LOGITS:
             self.metric = "r2"

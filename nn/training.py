@@ -76,7 +76,7 @@ def fit(
     with drawing_from(rng), np.errstate(all="ignore"):  # overflow is reported once, as divergence
         train, held = _hold_out(model, data, validation, shuffle)
         with _scalers_fitted(model, train.X):
-            objective = Objective(model, data, loss)
+            objective = Objective(model, data, loss, held)
             objective.loss_of_constant(objective.sample, data)
             if held is not None:
                 _check_validation(objective, train, held)

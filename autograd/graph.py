@@ -50,7 +50,13 @@ class Node:
     origin: tuple[str, int]  # the user's file and line; only set under detect_anomaly()
 
     def __init__(
-        self, value: Value, requires_grad: bool, op: Op | None, inputs: tuple[Node, ...], params: Params
+        self,
+        value: Value,
+        requires_grad: bool,
+        op: Op | None,
+        inputs: tuple[Node, ...],
+        params: Params,
+        saved: tuple[Value, ...] | None = None,
     ) -> None:
         self.value = value  # a Python number, a small array, or Large
         self.requires_grad = requires_grad
@@ -58,7 +64,7 @@ class Node:
         self.inputs = inputs
         self.params = params
         self.order = tick()  # a node is always younger than its inputs
-        self.saved: tuple[Value, ...] | None = None  # (result, *input values), until backward lets go
+        self.saved = saved  # (result, *input values), until backward lets go
         self.grad: Value = None  # from the last backward pass, if small; may be Later
         self.name: str | None = None
         self.owner: Callable[[], Any] | None = None  # weakly, the Tensor or plain array that it stands for
@@ -77,11 +83,6 @@ class Node:
     def known_value(self) -> Value:
         """The value, or None if it was large and has been released."""
         return self.value.array() if isinstance(self.value, Large) else self.value
-
-    def release(self) -> None:
-        self.saved = None
-        if self.written:
-            self.written.node.saved = None
 
     def as_written(self) -> tuple[Op | None, tuple[Node, ...], Params]:
         """The operation, inputs and settings that the user's code shows."""

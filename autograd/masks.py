@@ -6,7 +6,7 @@ matter travels back with the gradient. Treating every `0 * inf` as 0 instead wou
 
 from __future__ import annotations
 
-from collections.abc import Container
+from collections.abc import Mapping
 
 import numpy as np
 
@@ -22,32 +22,43 @@ class Masks(dict[Node, Value]):
     """For each node that only masked gradients have reached: nonzero where its entries matter."""
 
     def carry(
-        self, node: Node, saved: tuple[Value, ...], shares: list[tuple[int, Value]], reached: Container[Node]
-    ) -> list[tuple[int, Value]]:
-        """Pass `node`'s mask to its inputs, and return their `shares` of the gradient, masked."""
-        assert node.op is not None
+        self, node: Node, saved: tuple[Value, ...], shares: dict[int, Value], grads: Mapping[Node, Value]
+    ) -> None:
+        """Pass `node`'s mask to its inputs, and apply it to their `shares` of the gradient."""
+        op = node.op
+        assert op is not None
         mask = self.pop(node, None)
         if mask is not None:
-            mask = dense(mask).astype(bool)
-        moved: dict[int, Value] = {}
-        if mask is not None and node.op.kind in ("move", "sum"):
-            moved = dict(shares_of(node.op, [i for i, _ in shares], mask.astype(float), saved, node.params))
-
-        masked, met = [], set()
-        for i, share in shares:
-            source, passed = node.inputs[i], moved.get(i)
-            if node.op is where and i > 0:
+            mask = dense(mask)
+            mask = mask if mask.dtype == bool else mask.astype(bool)
+        heeding = [i for i in shares if _heeds_masks(node.inputs[i])]
+        passed: dict[int, Value] = {}
+        if op is where:
+            for i in filter(None, heeding):  # the condition itself is not masked
                 taken = np.logical_not(saved[1]) if i == 2 else saved[1] != 0
-                passed = np.broadcast_to(taken if mask is None else taken & mask, node.shape)
-            elif mask is not None and node.op.kind == "elementwise":
-                share, passed = np.where(mask, share, 0), mask
-            masked.append((i, share))
+                taken = taken if mask is None else taken & mask
+                passed[i] = taken if np.shape(taken) == node.shape else np.broadcast_to(taken, node.shape)
+        elif mask is not None and op.kind == "elementwise":
+            shares.update({i: np.where(mask, share, 0) for i, share in shares.items() if _may_hold_nan(share)})
+            passed = dict.fromkeys(heeding, mask)
+        elif mask is not None and heeding:
+            passed = dict(shares_of(op, heeding, mask.astype(float), saved, node.params))
 
-            if passed is None or source.op is None:
+        met = set()
+        for i in heeding:
+            source, part = node.inputs[i], passed.get(i)
+            if part is None:
                 self.pop(source, None)  # one unmasked use, and every entry matters
-            elif source in self or not (source in reached or source in met):
-                if not isinstance(passed, Scattered):
-                    passed = unbroadcast(passed, source.shape)
-                self[source] = add_shares(self[source], passed) if source in self else passed
+            elif source in self or (grads[source] is None and source not in met):
+                part = part if isinstance(part, Scattered) else unbroadcast(part, source.shape)
+                self[source] = add_shares(self[source], part) if source in self else part
             met.add(source)
-        return masked
+
+
+def _heeds_masks(node: Node) -> bool:
+    return node.op is not None and node.op.kind != "other"
+
+
+def _may_hold_nan(share: Value) -> bool:
+    """If not, its masked entries are 0 already."""
+    return type(share) is not np.ndarray or bool(np.count_nonzero(np.isnan(share)))

@@ -3,9 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
 
 from .ops import Op, Params, Value
 from .ops.indexing import Scattered
+from .ops.memory import HUGE, blockwise, in_blocks
 from .ops.reductions import unbroadcast
 
 
@@ -16,7 +20,10 @@ def shares_of(
     if op.joint:
         shares = op.joint(g, *saved, **params)
         return [(i, shares[i]) for i in wanted]
-    return [(i, op.rules[i](g, *saved, **params)) for i in wanted]  # type: ignore[misc]
+    rules: Any = op.rules
+    if type(g) is np.ndarray and g.size >= HUGE and in_blocks(op, saved):
+        return [(i, blockwise(rules[i], (g, *saved), params, not np.ndim(saved[i + 1]))) for i in wanted]
+    return [(i, rules[i](g, *saved, **params)) for i in wanted]
 
 
 def fit(share: Value, like: Value) -> Value:
@@ -27,6 +34,8 @@ def fit(share: Value, like: Value) -> Value:
 
 
 def add_shares(old: Value, new: Value) -> Value:
+    if type(old) is type(new) is np.ndarray and old.size >= HUGE:
+        return blockwise(np.add, (old, new), {})
     return new + old if type(new) is Scattered and type(old) is not Scattered else old + new
 
 

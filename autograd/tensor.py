@@ -17,6 +17,7 @@ from .errors import explain
 from .graph import SMALL, Large, Node
 from .mode import MODE, USUAL
 from .ops import Op, Operand, Params, Value, arithmetic, linalg
+from .ops.memory import blockwise, copy_of, in_blocks
 from .ops.operand import NO_PARAMS
 from .values import NUMBERS, Later, as_value, same_bits, settled, total_of
 
@@ -32,7 +33,8 @@ def apply(op: Op, args: Sequence[Value], params: Params, intercept: bool = True)
     if op.intercept and intercept:
         return op.intercept(op, args, params)  # type: ignore[no-any-return]
     mode = MODE.get()
-    values, inputs, requires_grad = [], [], False
+    values, inputs = [], []
+    requires_grad = large = False
     for arg in args:
         if isinstance(arg, Tensor):
             node = (mode is USUAL and arg._node) or arg._current()
@@ -43,20 +45,25 @@ def apply(op: Op, args: Sequence[Value], params: Params, intercept: bool = True)
             value, node = arg, Node(arg, False, None, (), NO_PARAMS)
         else:  # copied, because its owner may write to it before the backward pass
             copy = mode.recording or op.kind == "move"
-            value = arg.copy() if isinstance(arg, Operand) else as_value(arg, copy=copy)
+            value = arg.copy() if isinstance(arg, Operand) else as_value(arg, None, copy)
             node = leaf(value, False, arg if isinstance(arg, np.ndarray) else None)
+        if node.value is not value:
+            large = True
         values.append(value)
         inputs.append(node)
 
-    forward = op.forward if mode is USUAL or not mode.tracer else op
     try:
-        value = forward(*values, **params)
+        if mode is not USUAL and mode.tracer:
+            value = op(*values, **params)
+        elif large and in_blocks(op, values):
+            value = blockwise(op.forward, values, params)
+        else:
+            value = op.forward(*values, **params) if params else op.forward(*values)
     except (ValueError, IndexError) as error:
         raise explain(error, op, args, inputs, params) from error.__cause__
 
     if requires_grad and op.differentiable and mode.recording:
-        node = Node(value, True, op, tuple(inputs), params)
-        node.saved = (value, *values)
+        node = Node(value, True, op, tuple(inputs), params, (value, *values))
     else:
         node = _without_gradient(value, op, inputs, params, mode.recording)
     out = wrap(value, node)
@@ -137,34 +144,30 @@ class Tensor(Convertible):
         self._last.name = name
         self._grad = self._shown = self._logits = None
 
+    @np.errstate(all="ignore")  # a branch that is not taken may hold anything
     def backward(self, grad: Any = None, retain_graph: bool = False) -> None:
         """Add this Tensor's gradient to the `.grad` of every leaf that it depends on."""
         root, seed = self._current(), self._seed(grad)
         leaves = []
         bypassed: dict[Node, list[Value]] = {}  # by a stabler formula: see stable.py
-        with np.errstate(all="ignore"):  # a branch that is not taken may hold anything
-            for node, g in sweep(needing_gradients(root), seed):
-                if node.op is None:
-                    leaves.append((node, g))
-                    continue
-                if node.written:
-                    for other, share in node.written.bypassed(g):
-                        bypassed.setdefault(other, []).append(share)
-                if node in bypassed:
-                    bypassed[node].append(g)
-                _keep_gradient(node, g)
-                if not retain_graph:
-                    node.release()
+        for node, g in sweep(needing_gradients(root), seed):
+            if node.op is None:
+                leaves.append((node, g))
+                continue
+            if node.written:
+                for other, share in node.written.bypassed(g):
+                    bypassed.setdefault(other, []).append(share)
+            if bypassed and node in bypassed:
+                bypassed[node].append(g)
+            _finish(node, g, retain_graph)
         for node, shares in bypassed.items():
-            _keep_gradient(node, Later(partial(total_of, shares)))
-            if not retain_graph:
-                node.release()
+            _finish(node, Later(partial(total_of, shares)), retain_graph)
         with _accumulating:
             for node, g in leaves:  # last, so that a pass that fails changes none
                 node.grad = g if g.size <= SMALL else None
                 if node.owner and (tensor := node.owner()) is not None:
                     old = tensor.grad
-                    tensor._grad = g.copy() if old is None else old + g
+                    tensor._grad = copy_of(g) if old is None else old + g
 
     def _seed(self, grad: Any) -> Value:
         value = self._value
@@ -320,9 +323,17 @@ class Tensor(Convertible):
         raise TypeError("a Tensor cannot be changed in place: write t = t.at[i].set(v), or t.at[i].add(v)")
 
 
-def _keep_gradient(node: Node, g: Value) -> None:
+def _finish(node: Node, g: Value, retain_graph: bool) -> None:
     """Leave an intermediate's gradient on its node or, if large, with its Tensor if that is still held."""
     if type(node.value) is not Large:
         node.grad = g
     elif node.owner and (tensor := node.owner()) is not None:
-        tensor._grad = Later(lambda: settled(g).copy())
+        tensor._grad = Later(partial(_own_copy, g))
+    if not retain_graph:
+        node.saved = None
+        if node.written:
+            node.written.node.saved = None
+
+
+def _own_copy(g: Value) -> Value:
+    return settled(g).copy()

@@ -9,6 +9,7 @@ import numpy as np
 
 from .mode import MODE
 from .ops import Operand, Value
+from .ops.memory import copy_of
 from .tree import leaves
 
 NUMBERS = frozenset({float, int, bool, np.float64, np.float32})
@@ -41,7 +42,7 @@ def _stands_in(x: Any) -> bool:
 def as_value(data: Any, dtype: Any = None, copy: bool = True) -> Value:
     """`data` as a real array, or a NumPy scalar if it has no axes."""
     if type(data) is np.ndarray and dtype is None and data.dtype in USUAL_TYPES:
-        return (data.copy("K") if copy else data) if data.ndim else data[()]
+        return (copy_of(data) if copy else data) if data.ndim else data[()]
     if isinstance(data, Operand):
         return data.astype(dtype or data.dtype)
     if MODE.get().tracer and isinstance(data, list | tuple) and any(map(_stands_in, leaves(data))):

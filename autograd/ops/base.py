@@ -72,8 +72,11 @@ class Op:
         self.intercept: Callable[..., Any] | None = None  # takes over on Tensors: see stable.py
 
     def __call__(self, *args: Value, **params: Any) -> Any:
-        recorder = recorder_among(args)
-        return self.forward(*args, **params) if recorder is None else recorder._apply(self, args, params)
+        best = None
+        for arg in args:  # as `recorder_among` does, without the call
+            if isinstance(arg, Recorder) and (best is None or arg._rank > best._rank):
+                best = arg
+        return self.forward(*args, **params) if best is None else best._apply(self, args, params)
 
     def __repr__(self) -> str:
         return f"<operation {self.name}>"

@@ -2,9 +2,10 @@
 
 import numpy as np
 
-from .activations import sigmoid
+from .activations import log_softmax, sigmoid, softmax
 from .arithmetic import divide
 from .base import Value, define
+from .reductions import restore_axes
 from .shape import as_floats
 
 
@@ -39,5 +40,13 @@ logit_loss = define(
     lambda g, out, z, y: -g * z,
     symbol="log loss of σ",
     kind="elementwise",
+    composite=True,
+)
+class_loss = define(  # for many classes: `y` is boolean, and true once along `axis`
+    "class_loss",
+    lambda z, y, axis: -np.where(y, log_softmax(z, axis=axis), 0).sum(axis),
+    lambda g, out, z, y, axis: restore_axes(g, z, axis) * (softmax(z, axis=axis) - y),
+    None,
+    symbol="log loss of softmax",
     composite=True,
 )

@@ -3,10 +3,17 @@
 import numpy as np
 
 from .base import Value, define
+from .memory import HUGE, empty
 
 
 def _matmul(a: Value, b: Value) -> Value:
-    return np.matmul(a, b)
+    if not (type(a) is type(b) is np.ndarray and a.ndim == b.ndim == 2):
+        return np.matmul(a, b)
+    (rows, inner), (other, columns) = a.shape, b.shape
+    out = empty((rows, columns), np.result_type(a, b)) if rows * columns >= HUGE else None
+    if inner == other == 1:  # nothing to add up, and BLAS is slow at that
+        return np.multiply(a, b, out)
+    return a.dot(b) if out is None else np.matmul(a, b, out)  # dot starts sooner
 
 
 def _matmul_left(g: Value, out: Value, a: Value, b: Value) -> Value:
@@ -22,6 +29,8 @@ def _matmul_right(g: Value, out: Value, a: Value, b: Value) -> Value:
         return g * a if b.ndim == 1 else a[:, None] * g[..., None, :]
     if b.ndim == 1:
         return a.T @ g if a.ndim == 2 else (a.mT @ g[..., None])[..., 0]
+    if type(b) is np.ndarray and b.flags.fnc:  # as in `X @ W.T`: lay the gradient out as W is
+        return matmul(g.mT, a).mT
     return matmul(a.mT, g)
 
 

@@ -1,5 +1,6 @@
 """Reductions. As operations they take `axis` as a sorted tuple of non-negative axes."""
 
+import functools
 import math
 from collections.abc import Callable
 from typing import Any
@@ -22,7 +23,7 @@ def axes_of(x: Value, axis: Any) -> Axes:
 
 
 def count(x: Value, axis: Axes) -> int:
-    return math.prod([x.shape[i] for i in axis])
+    return x.size if len(axis) == x.ndim else math.prod([x.shape[i] for i in axis])  # type: ignore[no-any-return]
 
 
 def restore_axes(reduced: Value, x: Value, axis: Axes) -> Value:
@@ -33,6 +34,8 @@ def restore_axes(reduced: Value, x: Value, axis: Axes) -> Value:
 
 
 def _spread(g: Value, out: Value, x: Value, axis: Axes, keepdims: bool) -> Value:
+    if isinstance(g, np.generic) and x.ndim:  # one number that stands for every entry
+        return np.ndarray(x.shape, g.dtype, g, 0, (0,) * x.ndim)
     return broadcast_to(restore_axes(g, x, axis), shape=x.shape)
 
 
@@ -89,11 +92,20 @@ every = reduction(define("all", _reducer(np.logical_and)), np.all)
 some = reduction(define("any", _reducer(np.logical_or)), np.any)
 
 
+@functools.lru_cache(1024)
+def _repeated_axes(broadcast: tuple[int, ...], shape: tuple[int, ...]) -> Axes:
+    extra = len(broadcast) - len(shape)
+    return tuple([i for i, n in enumerate(broadcast) if i < extra or n != shape[i - extra]])
+
+
 def unbroadcast(g: Value, shape: tuple[int, ...]) -> Value:
     """Add up `g` over the axes along which an input of this shape was repeated."""
-    extra = g.ndim - len(shape)
-    repeated = [i for i, n in enumerate(g.shape) if i < extra or n != shape[i - extra]]
-    if not repeated:
+    axis = _repeated_axes(g.shape, shape)
+    if not axis:
         return g
-    g = total(g, axis=tuple(repeated), keepdims=len(repeated) > extra)
+    keepdims = len(axis) > g.ndim - len(shape)
+    if type(g) is np.ndarray:
+        g = np.add.reduce(g, axis, None, None, keepdims)
+    else:
+        g = total(g, axis=axis, keepdims=keepdims)
     return g if g.shape == shape else g.reshape(shape)

@@ -21,8 +21,10 @@ def _cast(x: Value, dtype: np.dtype[Any]) -> Value:
 
 
 def _repeated(x: Value, shape: tuple[int, ...]) -> Value:
-    if shape and isinstance(x, np.generic):  # every sum's gradient: this takes a fifth of the time
-        return np.ndarray(shape, x.dtype, x, 0, (0,) * len(shape))
+    if type(x) is np.ndarray and x.ndim == len(shape) > 0 and x.flags.c_contiguous:
+        strides = [step if n == m else 0 for step, n, m in zip(x.strides, x.shape, shape) if n in (1, m)]
+        if len(strides) == len(shape):  # every sum's gradient: this takes half the time
+            return np.ndarray(shape, x.dtype, x, 0, strides)
     return np.broadcast_to(x, shape)[()]
 
 

@@ -1,0 +1,125 @@
+"""Working on large arrays without waiting for memory.
+
+The operating system clears each page of a new array when it is first touched, which takes longer than most
+arithmetic. So results reuse the memory of arrays that have died, and a formula of several steps is worked
+out a block at a time, with its temporaries in the processor's cache.
+"""
+
+from __future__ import annotations
+
+import collections
+import itertools
+import math
+import operator
+import weakref
+from collections.abc import Callable, Sequence
+from typing import Any, Literal
+
+import numpy as np
+
+from .base import Op, Params, Value
+
+HUGE = 2**16  # entries, from which all this pays
+BLOCK = 2**14  # entries
+SPARE = 2**27  # bytes that may lie unused, at most
+
+_UFUNCS: dict[Any, np.ufunc] = {  # which can write straight into their result
+    operator.add: np.add,
+    operator.sub: np.subtract,
+    operator.mul: np.multiply,
+    operator.truediv: np.divide,
+    operator.neg: np.negative,
+}
+
+# Memory comes back at any moment, in any thread, so these are only changed in single steps.
+_spare: dict[int, Value] = {}  # oldest first
+_recent_sizes: collections.deque[int] = collections.deque(maxlen=64)
+_next_key = itertools.count().__next__
+
+
+def empty(shape: tuple[int, ...], dtype: np.dtype[Any], order: Literal["C", "F"] = "C") -> Value:
+    """As `np.empty`. The memory is offered again once the array and all its views have died."""
+    size = math.prod(shape) * dtype.itemsize
+    fitting = (_spare.pop(key, None) for key, x in reversed(_spare.copy().items()) if x.size == size)
+    memory = next(fitting, None)
+    if memory is None:
+        memory = np.empty(size, np.uint8)
+    flat = np.frombuffer(memory.data, dtype)  # every view will have this as its base
+    weakref.finalize(flat, _give_back, memory, size in _recent_sizes).atexit = False
+    return flat.reshape(shape, order=order)
+
+
+def _give_back(memory: Value, recurring: bool) -> None:
+    """Memory is only kept if its size has come round before, as it does in a loop."""
+    if memory.size not in _recent_sizes:
+        _recent_sizes.append(memory.size)
+    if recurring and memory.size <= SPARE:
+        _spare[_next_key()] = memory
+        held = _spare.copy()
+        excess = sum([x.size for x in held.values()]) - SPARE
+        for key, x in held.items():
+            if excess <= 0:
+                break
+            excess -= x.size
+            _spare.pop(key, None)
+
+
+def _order(arrays: Sequence[Value]) -> Literal["C", "F"]:
+    return "F" if max(arrays, key=np.size).flags.fnc else "C"
+
+
+def copy_of(x: Value) -> Value:
+    if type(x) is not np.ndarray:
+        return x.copy()
+    if x.size < HUGE:
+        return x.copy("K")
+    out = empty(x.shape, x.dtype, _order([x]))
+    out[...] = x
+    return out
+
+
+def in_blocks(op: Op, values: Sequence[Value]) -> bool:
+    """Whether `op`, or a rule of it, is best run on these values by `blockwise`."""
+    return (
+        op.kind == "elementwise"
+        and all([isinstance(x, (np.ndarray, np.generic, float, int)) for x in values])
+        and any([type(x) is np.ndarray and x.size >= HUGE for x in values])
+    )
+
+
+def blockwise(
+    function: Callable[..., Value], values: Sequence[Value], params: Params, summed: bool = False
+) -> Value:
+    """An elementwise `function(*values, **params)`, or with `summed` the sum of all its entries."""
+    shape = np.broadcast(*values).shape
+    if 0 in shape:
+        return function(*values, **params)
+    # The gradient of a sum is one number, repeated.
+    args = [x.flat[0] if type(x) is np.ndarray and (x.size == 1 or not any(x.strides)) else x for x in values]
+    places = [i for i, x in enumerate(args) if type(x) is np.ndarray]
+    arrays = [np.broadcast_to(args[i], shape) if args[i].shape != shape else args[i] for i in places]
+
+    def on(blocks: Sequence[Value]) -> Value:
+        for i, block in zip(places, blocks):
+            args[i] = block
+        return function(*args, **params)
+
+    with np.errstate(all="ignore"):
+        trial = on([x[(slice(1),) * x.ndim] for x in arrays])
+    unchanged = [x for x, arg in zip(values, args) if arg is trial]  # as in the rules of a sum
+    if unchanged or not np.ndim(trial):
+        return np.broadcast_to(unchanged[0] if unchanged else on(arrays), shape)
+
+    order = _order(arrays)
+    flags: Any = ["external_loop", "buffered"]
+    if summed:
+        steps = np.nditer(arrays, flags, order=order, buffersize=BLOCK)
+        return np.sum([on(blocks if len(arrays) > 1 else [blocks]).sum() for blocks in steps])
+    out = empty(shape, trial.dtype, order)
+    if isinstance(ufunc := _UFUNCS.get(function, function), np.ufunc):
+        return ufunc(*values, out=out)
+    uses: Any = [["readonly"]] * len(arrays) + [["writeonly"]]
+    with np.nditer([*arrays, out], flags, uses, order=order, buffersize=BLOCK) as steps:
+        for *blocks, target in steps:
+            target[...] = on(blocks)
+    return out

@@ -5,11 +5,13 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from .graph import tick
 from .mode import MODE
 from .ops import Operand, Value
 from .ops.activations import log_softmax, relu, sigmoid, softmax, softplus
-from .ops.likelihood import log_loss, logit_loss
+from .ops.likelihood import class_loss, log_loss, logit_loss
 from .tensor import Tensor
 from .values import Later
 
@@ -18,6 +20,7 @@ __all__ = [
     "Host",
     "Operand",
     "check",
+    "class_loss",
     "log_loss",
     "log_softmax",
     "logit_loss",
@@ -33,7 +36,7 @@ __all__ = [
 
 
 def read(x: Any) -> Value:
-    """A Tensor's value without the copy that `.data` makes. Never write to it. Anything else passes through."""
+    """A Tensor's value, without the copy that `.data` makes: never write to it. Others pass through."""
     if not isinstance(x, Tensor):
         return x
     x._current()
@@ -56,6 +59,8 @@ class Cell:
 
     def __init__(self, value: Value) -> None:
         self._value = value
+        if tracer := MODE.get().tracer:
+            tracer.new_cells.append(self)
 
     @property
     def value(self) -> Any:
@@ -94,13 +99,13 @@ class Host:
 
 
 def check(ok: Value, complain: Callable[..., Any], *values: Value) -> None:
-    """Call `complain(*values)`, which raises, unless all of `ok` is true. Under `jit` it is checked each call.
+    """Call `complain(*values)`, which raises, unless all of `ok` is true. Under `jit` too, on each call.
 
     `ok` and `values` are plain values: see `read`.
     """
     if isinstance(ok, Operand):
         MODE.get().tracer.check(ok, complain, values)
-    elif not (ok if isinstance(ok, bool) else ok.all()):
+    elif not (ok if isinstance(ok, bool) else np.count_nonzero(ok) == ok.size):  # quicker than all()
         complain(*values)
 
 

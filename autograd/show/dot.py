@@ -11,7 +11,7 @@ import graphviz
 
 from .folding import Layer
 from .notation import visible
-from .rows import rows_of
+from .rows import lengths, rows_of
 from .scene import Item, Link, Scene, Stage
 
 FONT = "Arial,Liberation Sans,Helvetica,sans-serif"  # the first three have the same widths
@@ -26,7 +26,6 @@ SHAPES = {
     "fold": {"shape": "box", "style": "filled,dashed", "margin": "0.14,0.1"},
     "derivative": {"shape": "box", "style": "filled,rounded", "margin": "0.06,0.02", "height": "0.2"},
 }
-LEGEND = {"layer": "collapsed layer", "fold": "folded", "derivative": "g × local derivative"}
 INK = {"operation": "operation text", "derivative": "gradient"}
 
 
@@ -78,8 +77,9 @@ class _Writer:
                     self.reminders.add(shown[item])
         row = _unseen_box(f"row{number}")
         self._boxes(row, list(shown.values()), 0, number)
+        spans = lengths(stages)
         for stage in stages:
-            self._arrows(row, stage, shown)
+            self._arrows(row, stage, shown, spans)
         return row
 
     def _boxes(self, parent: Any, items: list[Item], depth: int, row: int) -> None:
@@ -136,7 +136,7 @@ class _Writer:
                 cells.append(f"<td>{self._text(text, 12, role)}</td>")
         return _table(cells)
 
-    def _arrows(self, row: Any, stage: Stage, shown: dict[Item, Item]) -> None:
+    def _arrows(self, row: Any, stage: Stage, shown: dict[Item, Item], spans: dict[Link, int]) -> None:
         # Leaves feed in from above, and the line that they feed into is kept straight.
         inputs = sorted(stage.inputs, key=lambda link: LEAVES.get(link.source.kind, len(LEAVES)))
         back = {"class": "back", "style": "dashed", "color": self.colours["gradient"], "dir": "back"}
@@ -144,14 +144,15 @@ class _Writer:
         def forward(link: Link) -> None:
             spine = link.source.kind not in LEAVES or link is inputs[-1]
             ends = shown[link.source].id, link.target.id
-            row.edge(*ends, id=link.id, weight="1000" if spine else "4")
+            row.edge(*ends, id=link.id, weight="1000" if spine else "4", minlen=str(spans[link]))
             if link.flows and stage.item.kind != "operation":
                 row.edge(*ends, id=f"{link.id}_back", **back)
 
         def backward(link: Link) -> None:
             """From the result to the operand, round the operation and through the label."""
             if link.label:
-                row.edge(shown[link.source].id, link.label.id, id=f"{link.id}_back", **back)
+                ends = shown[link.source].id, link.label.id
+                row.edge(*ends, id=f"{link.id}_back", minlen=str(spans[link]), **back)
                 result = stage.outputs[0].target
                 row.edge(link.label.id, result.id, id=f"{link.id}_from", **back | {"dir": "none"})
 
@@ -163,19 +164,20 @@ class _Writer:
             write(link)
 
     def legend(self, scene: Scene) -> str:
-        kinds = {"parameter", "data", "intermediate", "operation"} | {item.kind for item in self.placed}
-        swatches = "".join(self._swatch(kind) for kind in SHAPES if kind in kinds)
+        kinds = {item.kind for item in [scene.result, *self.placed]}
+        words = {"layer": "collapsed layer", "fold": "folded", "derivative": f"{scene.g} × local derivative"}
+        swatches = "".join(self._swatch(kind, words.get(kind, kind)) for kind in SHAPES if kind in kinds)
         notes = ["A dashed card repeats one from a row above."] if self.reminders else []
         if "derivative" in kinds:
-            notes.append("Dashed arrows carry the gradient g back.")
+            notes.append(f"Dashed arrows carry the gradient {scene.g} back.")
         lines = [f'<table border="0" cellspacing="4" align="left"><tr>{swatches}</tr></table>']
         lines += [self._text(f"  {note}", 12, "muted") for note in [" ".join(notes), *scene.notes] if note]
         return _table(f'<td align="left">{line}</td>' for line in lines)
 
-    def _swatch(self, kind: str) -> str:
+    def _swatch(self, kind: str, words: str) -> str:
         fill = self.colours[kind]
         edge = self.colours.get(f"{kind} edge", fill)
-        text = self._text(f" {LEGEND.get(kind, kind)} ", 12, INK.get(kind, "text"))
+        text = self._text(f" {words} ", 12, INK.get(kind, "text"))
         style = SHAPES[kind]["style"].partition(",")[2] or "solid"
         border = 2 if kind == "parameter" else 1
         return (

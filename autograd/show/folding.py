@@ -73,7 +73,7 @@ def outline(steps: list[Node], collapsed: list[Layer], limit: int | None) -> lis
     kinds: dict[object, int] = {}
     codes = [kinds.setdefault(s.label or steps[s.start].as_written()[0], len(kinds)) for s in spans]
     for fold in range(MOST_FOLDS):
-        first, period, repeats = _longest_repeat(np.array(codes))
+        first, period, repeats = _longest_repeat(np.array(codes), limit // 16)
         if period * repeats < max(3, len(spans) // 10):  # too little to be worth a block of its own
             break
         inside = slice(first, first + period * repeats)
@@ -83,13 +83,16 @@ def outline(steps: list[Node], collapsed: list[Layer], limit: int | None) -> lis
             return spans
 
     # What is left has no pattern. Its two ends say the most: how it starts, and how it reaches the result.
-    head = (limit - 1) // 2
-    tail = len(spans) - (limit - 1 - head)
+    head = limit // 4
+    tail = len(spans) - min(head + 1, limit - 1)
     return [*spans[:head], Span(spans[head].start, spans[tail - 1].stop, "fold"), *spans[tail:]]
 
 
-def _longest_repeat(codes: np.ndarray) -> tuple[int, int, int]:
-    """(first, period, repeats) of the longest stretch that repeats, less a round or so at each end."""
+def _longest_repeat(codes: np.ndarray, spared: int) -> tuple[int, int, int]:
+    """(first, period, repeats) of the longest stretch that repeats, less some rounds at each end.
+
+    Those are as many as fit into `spared` steps, and at least one.
+    """
     best = (0, 0, 0)
     for period in range(1, min(LONGEST_PERIOD, len(codes) // 3) + 1):
         same = codes[period:] == codes[:-period]
@@ -98,7 +101,7 @@ def _longest_repeat(codes: np.ndarray) -> tuple[int, int, int]:
         breaks = np.concatenate([[-1], np.flatnonzero(~same), [len(same)]])
         longest = int(np.diff(breaks).argmax())
         rounds = int(breaks[longest + 1] - breaks[longest] - 1) // period + 1
-        shown = 2 if period == 1 else 1
+        shown = max(spared // period, 1)
         if period * (rounds - 2 * shown) > best[1] * best[2]:
             best = (int(breaks[longest]) + 1 + shown * period, period, rounds - 2 * shown)
     return best

@@ -13,7 +13,8 @@ from ..graph import Node, ancestors
 from ..tensor import Tensor
 
 NOT_THE_USERS = re.compile(r"_+\d*|_[dio]h|__\w+__|In|Out")  # what Python and IPython put in a namespace
-DEEPEST = 3  # how far to look into lists and dicts
+PLAIN = (int, float, str)  # a list may have millions of these
+DEEPEST = 6  # how far to look into lists, dicts and models
 
 
 class Graph:
@@ -71,7 +72,7 @@ def _alike(a: Node, b: Node) -> bool:
 
 
 def _names_in(namespace: Mapping[str, Any], nodes: list[Node]) -> dict[Node, str]:
-    """Of a node's aliases, the variable that was defined first; else its place in a list or dict."""
+    """Of a node's aliases, the variable that was defined first; else its place in a list, dict or model."""
     present = set(nodes)
     by_owner: dict[int, list[Node]] = {}
     for node in nodes:
@@ -102,11 +103,22 @@ def _contents(path: str, value: Any, seen: set[int], depth: int) -> Iterator[tup
     """The Tensors and arrays in `value`, each with the Python that reaches it."""
     if isinstance(value, (Tensor, np.ndarray)):
         yield path, value
-    elif depth and isinstance(value, (list, tuple, dict)) and id(value) not in seen:
+    elif depth and _holds_others(type(value)) and id(value) not in seen:
         seen.add(id(value))
-        fields = getattr(value, "_fields", None)
-        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
-            if isinstance(item, (Tensor, np.ndarray, list, tuple, dict)):
-                index = json.dumps(key, ensure_ascii=False) if isinstance(key, str) else repr(key)
-                step = f".{fields[key]}" if fields else f"[{index}]"
-                yield from _contents(path + step, item, seen, depth - 1)
+        if hasattr(value, "_asdict") or not isinstance(value, (list, tuple, dict)):
+            attributes = value._asdict() if hasattr(value, "_asdict") else getattr(value, "__dict__", {})
+            parts = [(f".{key}", item) for key, item in attributes.items()]
+        else:
+            items = value.items() if isinstance(value, dict) else enumerate(value)
+            parts = [(_subscript(key), item) for key, item in items if not isinstance(item, PLAIN)]
+        for step, item in parts:
+            yield from _contents(path + step, item, seen, depth - 1)
+
+
+def _holds_others(kind: type) -> bool:
+    """A model is anything with `parameters()`."""
+    return issubclass(kind, (list, tuple, dict)) or callable(getattr(kind, "parameters", None))
+
+
+def _subscript(key: Any) -> str:
+    return f"[{json.dumps(key, ensure_ascii=False) if isinstance(key, str) else repr(key)}]"

@@ -11,6 +11,7 @@ from typing import Any
 from ..graph import Node
 from ..ops import Op
 from .algebra.local import local_derivative
+from .readings import number
 
 SIGNS = {"*": "×", "-": "−", "<=": "≤", ">=": "≥", "!=": "≠"}
 ANY_ORDER = {"+", "*", "==", "!=", "&", "|", "^", "maximum", "minimum"}
@@ -86,8 +87,9 @@ class Derivative:
         self._values = [node, *inputs]
         # The users' names go in last, so that nothing here can alter them.
         text = local_derivative(node, i, lambda x: f"_{self._values.index(x)}_")
+        text = re.sub(r"\b\d+\.\d+(e[-+]\d+)?", lambda digits: number(float(digits[0])), text)
         text = re.sub(r"\*\*2(?![\d.])", "²", text).replace(" * ", " × ")
-        text = re.sub(r"(?<!\de)-", "−", text).replace("sigmoid(", "σ(")
+        text = re.sub(r"-", "−", text).replace("sigmoid(", "σ(")
         text = re.sub(r"\s*[<>!]=\s*", lambda sign: f" {SIGNS[sign[0].strip()]} ", text)
         bare = re.sub(r"\([^()]*\)", "", re.sub(r"\([^()]*\)", "", text))
         if self.is_factor and re.search(r"^−| [+−<>≤≥≠=&|]", bare):
@@ -95,11 +97,9 @@ class Derivative:
         self.is_constant = "_" not in text
         if self.is_factor:
             text = f"g{text[1:]}" if text.startswith("1 / ") else f"g × {text}"
-        self._text = f"({text}).T" if transposed else text
+        self._text = _transposed(text) if transposed else text
 
-    def lines(
-        self, name_of: Callable[[Node], str], upstream: str = "g", width: float = math.inf
-    ) -> list[str]:
+    def lines(self, name_of: Callable[[Node], str], upstream: str, width: float = math.inf) -> list[str]:
         """The formula with its blanks filled in, broken before an operator wherever it is over `width`."""
 
         def fill(blank: re.Match[str]) -> str:
@@ -116,6 +116,12 @@ class Derivative:
             else:
                 lines.append(part)
         return lines if len(lines) <= MOST_LINES else [*lines[: MOST_LINES - 1], "…"]
+
+
+def _transposed(text: str) -> str:
+    if not (product := re.fullmatch(r"(\w+)(\.T)? @ (\w+)(\.T)?", text)):
+        return f"({text}).T"
+    return f"{product[3]}{'' if product[4] else '.T'} @ {product[1]}{'' if product[2] else '.T'}"
 
 
 def is_sign(op: Op | None) -> bool:

@@ -18,7 +18,17 @@ Gradients = Callable[[Node], Value]  # None for a node whose gradient is not kno
 LISTED = 3  # an array of up to this many entries is shown whole
 
 
-def left_by_backward(root: Node) -> Gradients:
+def gradients(root: Node, even_before_backward: bool) -> Gradients:
+    """The gradients of `root`; or, if a backward pass went through it from further on, that pass's."""
+    left = _left_by_backward(root)
+    seed = left(root)
+    # A later pass over another graph may have overwritten what this one left on the nodes that they share.
+    if even_before_backward or (seed is not None and np.all(seed == 1)):
+        return _worked_out(root) or left
+    return left
+
+
+def _left_by_backward(root: Node) -> Gradients:
     """What `backward()` left. Nothing if it never reached `root`: a leaf's would be another graph's."""
 
     def gradient(node: Node) -> Value:
@@ -30,7 +40,7 @@ def left_by_backward(root: Node) -> Gradients:
     return gradient if gradient(root) is not None else lambda node: None
 
 
-def worked_out(root: Node) -> Gradients | None:
+def _worked_out(root: Node) -> Gradients | None:
     """The gradients of `root`, from a backward pass over a copy of its graph, if that can be had."""
     if not root.requires_grad or math.prod(root.shape) != 1:
         return None
@@ -38,10 +48,10 @@ def worked_out(root: Node) -> Gradients | None:
     holders: dict[Node, Tensor] = {}
 
     def copy(node: Node, value: Value) -> Node:
-        inputs = node.inputs if node.requires_grad else ()
-        twin = Node(value, node.requires_grad, node.op, tuple(copies[x] for x in inputs), node.params)
-        twin.saved = (value, *[x.value for x in twin.inputs])
-        return twin
+        if node.op is None or not node.requires_grad:
+            return Node(value, node.requires_grad, None, (), node.params)
+        inputs = tuple(copies[x] for x in node.inputs)
+        return Node(value, True, node.op, inputs, node.params, (value, *[x.value for x in inputs]))
 
     def sources(node: Node) -> tuple[Node, ...]:
         return (*node.inputs, *node.as_written()[1]) if node.requires_grad else ()
@@ -82,7 +92,7 @@ def number(x: Value, digits: int = 4) -> str:
         return str(x).replace("-", "−")
     text = format(x + 0, f".{digits}g")  # adding 0 drops the sign of -0
     if "e" in text:
-        text = format(x, ".2g")
+        text = format(x, ".0f" if 1 < abs(x) < 1e6 else f".{min(digits, 3)}g")
     text = text.replace("e+0", "e").replace("e+", "e").replace("e-0", "e-")
     return text.replace("-", "−").replace("nan", "NaN").replace("inf", "∞")
 
@@ -105,7 +115,7 @@ def summary(value: Value) -> str:
     if not known.size:
         return "all NaN"
     low, high = known.min(), known.max()
-    return f"all {number(low, 3)}" if low == high else f"{number(low, 3)} … {number(high, 3)}"
+    return f"all {number(low, 3)}" if low == high else f"{number(low, 3)} to {number(high, 3)}"
 
 
 def gradient_summary(grad: Value) -> str:
@@ -121,7 +131,7 @@ def norm(x: Value) -> float:
 
 
 def fault(value: Value) -> str:
-    """ "NaN", "infinite", or "" for a value that is finite or unknown."""
+    """What is wrong with it, "NaN" or "infinite"; nothing if it is finite or unknown."""
     if value is None or isinstance(value, int):
         return ""
     if math.isfinite(value) if isinstance(value, float) else np.isfinite(value).all():

@@ -2,26 +2,29 @@
 
 from __future__ import annotations
 
+from collections import Counter
+
 from .scene import Item, Link, Stage
 
 GAP = 26  # between one column and the next
-BOX_MARGIN = 16
+BOX_MARGIN = 8
+TALLEST = 4  # cards above one another; with more, their arrows start to cross
 
 
 def rows_of(stages: list[Stage], width: float | None) -> list[list[Stage]]:
     """The cheapest way to break `stages`. It costs to run over, to leave a row short, and to cut arrows."""
     if width is None or not stages:
         return [stages]
-    best: list[tuple[float, int]] = [
-        (0, 0)
-    ]  # for the first n stages: the cost, and where the last row starts
+    best = [(0.0, 0)]  # for the first n stages: the cost, and where the last row starts
     for stop in range(1, len(stages) + 1):
         options = []
         for start in reversed(range(stop)):
-            fill = _width(stages[start:stop]) / width
+            across, down = _size(stages[start:stop])
+            fill = across / width
             cost = 3 + 2 * max(1 - fill, 0) ** 2 + 150 * max(fill - 1, 0) ** 1.5
+            cost += 3 * max(down - TALLEST, 0) ** 1.5
             options.append((best[start][0] + cost + _cost_of_break(stages, start, stop), start))
-            if fill > 1.3 or stop - start > 100:
+            if fill > 1.3 or down > 3 * TALLEST:
                 break
         best.append(min(options))
     rows, stop = [], len(stages)
@@ -31,39 +34,57 @@ def rows_of(stages: list[Stage], width: float | None) -> list[list[Stage]]:
     return rows[::-1]
 
 
+def lengths(row: list[Stage]) -> dict[Link, int]:
+    """The columns that each arrow spans. One that crosses a box's edge leaves a column for leaves."""
+    here = _made_in(row)
+    spans = {link: 1 for stage in row for link in (*stage.inputs, *stage.outputs)}
+    for stage in row:
+        if any(link.source not in here for link in stage.inputs):
+            for link in stage.inputs:
+                if link.source in here and link.source.layers != stage.item.layers:
+                    spans[link] = 2
+    return spans
+
+
+def _made_in(row: list[Stage]) -> set[Item]:
+    return {link.target for stage in row for link in stage.outputs} | {stage.item for stage in row}
+
+
 def _cost_of_break(stages: list[Stage], start: int, stop: int) -> float:
     """A row best starts from one value that has a name, between two layers."""
     if not start:
         return 0
     row = stages[start:stop]
-    here = {link.target for stage in row for link in stage.outputs} | {stage.item for stage in row}
-    carried = {link.source for stage in row for link in stage.inputs} - here
+    carried = {link.source for stage in row for link in stage.inputs} - _made_in(row)
     cost = sum(1 if item.named else 2.5 for item in carried if item.kind == "intermediate")
     before, after = stages[start - 1].item, stages[start].item
-    cost += 2 * len(set(before.layers) & set(after.layers))
+    cost += sum(1 + 20 / (box.stop - box.start) for box in before.layers if box in after.layers)
     return cost + (0.7 if len(row[0].inputs) == 1 else 0)  # an activation belongs with what it follows
 
 
-def _width(row: list[Stage]) -> float:
-    """About what Graphviz will make of it: each item as far right as its uses allow, in columns."""
+def _size(row: list[Stage]) -> tuple[float, int]:
+    """About what Graphviz will make of it: the width in pixels, and the most cards in one column."""
+    spans = lengths(row)
     column: dict[Item, int] = {}
-    links: list[Link] = [link for stage in row for link in (*stage.inputs, *stage.outputs)]
-    for link in reversed(links):
-        at = column.setdefault(link.target, 0)
-        column[link.source] = max(column.get(link.source, 0), at + 1)
-        if link.label:
-            column[link.label] = at
+    for link, span in spans.items():  # each item as far left as its inputs allow,
+        column[link.target] = max(column.get(link.target, 0), column.setdefault(link.source, 0) + span)
+    used: set[Item] = set()
+    for link, span in reversed(spans.items()):  # and then moved up to its first use
+        latest = column[link.target] - span
+        column[link.source] = min(column[link.source], latest) if link.source in used else latest
+        used.add(link.source)
+    column |= {link.label: column[link.target] for link in spans if link.label}
+
     widths: dict[int, float] = {}
     for item, at in column.items():
         widths[at] = max(widths.get(at, 0), _item_width(item))
     boxes = len({layer for stage in row for layer in stage.item.layers})
-    return sum(widths.values()) + GAP * (len(widths) - 1) + BOX_MARGIN * boxes / 2
+    cards = Counter(at for item, at in column.items() if item.kind not in ("operation", "derivative"))
+    return sum(widths.values()) + GAP * (len(widths) - 1) + BOX_MARGIN * boxes, max(cards.values())
 
 
 def _item_width(item: Item) -> float:
-    title = _text(item.title, 13 if item.kind == "derivative" else 15) + (
-        _text(f"  {item.shape}", 11) if item.shape else 0
-    )
+    title = _text(item.title, 13 if item.kind == "derivative" else 15) + _text(item.shape, 14)
     return max(title, *[_text(text, 12) for _, text in item.lines], 16) + 16
 
 

@@ -9,7 +9,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Literal
 
-from ..graph import SMALL, Node
+from ..graph import Node
+from ..ops import Value
+from ..ops.indexing import getitem
 from ..ops.linalg import matmul
 from ..ops.reductions import mean, total
 from ..ops.shape import transpose
@@ -21,7 +23,7 @@ Kind = Literal["parameter", "data", "intermediate", "operation", "layer", "fold"
 Role = Literal["text", "gradient", "fault", "vanishing"]
 
 MOST_OPERANDS = 6  # leaves drawn for one step; `np.stack` may have thousands
-MOST_AT_A_BLOCK = 3
+MOST_AT_A_BLOCK = 4  # leaves drawn for one block
 MOST_LABELLED = 64  # the operands of a step whose local derivatives are worked out
 LABEL_WIDTH = 34  # characters
 LONGEST_NAME = 48
@@ -85,8 +87,7 @@ class Scene:
 
     def __init__(self, graph: Graph, options: Options) -> None:
         self.graph, self.options = graph, options
-        fresh = readings.worked_out(graph.root) if options.backward else None
-        self.gradient = fresh or readings.left_by_backward(graph.root)
+        self.gradient = readings.gradients(graph.root, options.backward)
         self.uses = Counter(x for inputs in graph.inputs.values() for x in inputs)
         self.transposes = {node for inputs in self._products() for node in inputs if self._is_inlined(node)}
         self.steps = [node for node in graph.nodes if graph.inputs[node] and node not in self.transposes]
@@ -98,6 +99,7 @@ class Scene:
         self._span_of = {step: span for span in self._spans for step in self.steps[span.start : span.stop]}
         self._names = _distinct(graph)
         taken = set(self._names.values())
+        self.g = "δ" if "g" in taken else "g"  # what the labels call the upstream gradient
         self._spare_names = (name for i in itertools.count(1) if (name := f"t{i}") not in taken)
         self._ids = (f"n{i}" for i in itertools.count())
         self._cards: dict[Node, Item] = {}
@@ -177,9 +179,12 @@ class Scene:
         if fault := readings.fault(grad):
             return [*lines, ("fault", f"{fault} grad")]
         lines.append(("gradient", f"grad {readings.gradient_summary(grad)}"))
-        if (size := readings.norm(grad)) < self.options.vanishing:
-            lines.append(("vanishing", "vanishing" if size else "zero grad"))
+        if self._vanishes(grad):
+            lines.append(("vanishing", "vanishing" if grad.any() else "zero grad"))
         return lines
+
+    def _vanishes(self, grad: Value) -> bool:
+        return grad is not None and readings.norm(grad) < self.options.vanishing
 
     # Operations and blocks
 
@@ -195,7 +200,7 @@ class Scene:
             signs = list(dict.fromkeys(notation.symbol(step.as_written()[0]) for step in inside))
             item.lines.append(("text", ", ".join(signs[:4] + ["…"] * (len(signs) > 4))))
         if span.repeats:
-            item.lines.append(("text", size))
+            item.lines.append(("text", f"{size} in all"))
         return item
 
     def _link(self, source: Item, target: Item, flows: bool, position: int | None = None) -> Link:
@@ -215,22 +220,22 @@ class Scene:
         stage.item.lines = [("text", line) for line in rest]
 
     def _label_backward(self, link: Link, node: Node) -> None:
-        operands, i, lines = self.graph.inputs[node], link.position, ["its share of g"]
+        operands, i, lines = self.graph.inputs[node], link.position, [f"its share of {self.g}"]
         if i is not None and len(operands) <= MOST_LABELLED:
             local = link.derivative = notation.Derivative(node, i, operands[i] in self.transposes)
-            lines = local.lines(self.name, width=LABEL_WIDTH)
+            lines = local.lines(self.name, self.g, LABEL_WIDTH)
             if local.is_factor and operands[i].shape != node.shape:
                 lines.append("summed")
             elif node.as_written()[0] in (total, mean) and operands[i].shape != node.shape:
                 lines.append("to each entry")
             elif local.is_factor and not node.shape and not local.is_constant:
-                lines.append(f"= g × {readings.factor(readings.share(node, i, 1))}")
+                lines.append(f"= {self.g} × {readings.factor(readings.share(node, i, 1))}")
         rest: list[tuple[Role, str]] = [("gradient", line) for line in lines[1:]]
         link.label = Item(f"{link.id}_label", "derivative", lines[0], "", rest, link.target.layers)
 
     def operand_names(self, node: Node) -> list[str]:
         operands = self.graph.inputs[node]
-        if len(operands) > MOST_OPERANDS and node.as_written()[0].name != "getitem":  # type: ignore[union-attr]
+        if len(operands) > MOST_OPERANDS and node.as_written()[0] is not getitem:
             return [*map(self.name, operands[:2]), "…", self.name(operands[-1])]
         return [self.name(x) for x in operands]
 
@@ -262,21 +267,23 @@ class Scene:
         stage, inside = self._stages[span], self.steps[span.start : span.stop]
         used = dict.fromkeys(self.source(x) for step in inside for x in self.graph.inputs[step])
         sources = [x for x in used if self._span_of.get(x) is not span and not self.is_constant(x)]
-        drawn = [x for x in sources if x in self._cards]
-        leaves = self._link_from_blocks(stage, [x for x in sources if x not in self._cards])
-        hidden = [x for x in leaves if x.requires_grad and span.kind == "layer"]
-        others = [x for x in leaves if not (x.requires_grad and span.kind == "layer")]
-        if len(others) <= MOST_AT_A_BLOCK:
-            drawn, others = drawn + others, []
-        for source in drawn:
-            stage.inputs.append(
-                self._link(self._card(source, stage.item.layers), stage.item, source.requires_grad)
-            )
-        if hidden:
-            stage.item.lines.append(("text", _count(sum(math.prod(x.shape) for x in hidden), "parameter")))
-        if others:
-            stage.item.lines.append(("text", _count(len(others), "more input")))
+        drawn = [x for x in sources if x in self._cards and x in self._span_of]
+        leaves = self._link_from_blocks(stage, [x for x in sources if x not in drawn])
+        own = {x for x in leaves if x.requires_grad and span.kind == "layer" and x not in self._cards}
+        others = [x for x in leaves if x not in own]
+        for few in (others, [x for x in others if x in self._cards], []):
+            if len(few) <= MOST_AT_A_BLOCK:
+                break
+        for source in drawn + few:
+            card = self._card(source, stage.item.layers)
+            stage.inputs.append(self._link(card, stage.item, source.requires_grad))
+        if own:
+            stage.item.lines.append(("text", _count(sum(math.prod(x.shape) for x in own), "parameter")))
+        if len(others) > len(few):
+            stage.item.lines.append(("text", _count(len(others) - len(few), "more input")))
         stage.item.lines += self._faults([x for x in inside + leaves if x not in self._cards])
+        if any(self._vanishes(self.gradient(x)) for x in own):
+            stage.item.lines.append(("vanishing", "vanishing inside"))
 
     def _faults(self, nodes: list[Node]) -> list[tuple[Role, str]]:
         """Folding must not hide where things went wrong."""
@@ -287,10 +294,12 @@ class Scene:
         notes = []
         if folded := sum(span.stop - span.start for span in self._spans if span.kind == "fold"):
             notes.append(
-                f"{folded:,} of {len(self.steps):,} operations are folded; raise max_steps to see more."
+                f"{folded:,} of {len(self.steps):,} operations are folded; a larger max_steps shows more."
             )
         if any(node.known_value() is None for node in self._cards):
-            notes.append(f"Arrays of over {SMALL:,} entries that have been released show only their shape.")
+            notes.append(
+                "Large arrays that were released show no values; backward(retain_graph=True) keeps them."
+            )
         return notes
 
 

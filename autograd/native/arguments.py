@@ -1,0 +1,109 @@
+"""A call's arguments: which are inputs of the program, and the code that recognises a like call."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable
+from typing import Any
+
+import numpy as np
+
+from ..tensor import Tensor
+from ..tree import leaves, leaves_with_paths, map_leaves
+from .source import Source, identity, same
+
+
+def is_input(x: Any) -> bool:
+    """Floats and NumPy's values may change freely. A Python integer may be a size or a count, so it is fixed."""
+    if type(x) is np.ndarray or isinstance(x, np.generic):
+        return x.dtype.kind in "fiub" and x.dtype.isnative
+    return type(x) is float
+
+
+def in_columns(x: Any) -> bool:
+    """Whether `x` is laid out as `X.T` is. Its transpose is then the input, so that no copy is needed."""
+    return type(x) is np.ndarray and x.flags.f_contiguous and not x.flags.c_contiguous
+
+
+def outline(tree: Any, describe: Callable[[Any], Hashable]) -> Hashable:
+    if isinstance(tree, dict):
+        return type(tree), *[(identity(key), outline(item, describe)) for key, item in tree.items()]
+    if isinstance(tree, list | tuple):
+        return type(tree), *[outline(item, describe) for item in tree]
+    return describe(tree)
+
+
+def _kind(x: Any) -> Hashable:
+    if isinstance(x, Tensor):
+        return type(x), x.shape, x.dtype, x.requires_grad
+    if is_input(x):
+        return type(x), np.shape(x), np.result_type(x), in_columns(x)
+    return identity(x)
+
+
+class Arguments:
+    """`(args, kwargs)` of one call. Calls with equal signatures may share a program."""
+
+    def __init__(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+        self.tree = args, kwargs
+        self.signature = outline(self.tree, _kind)
+        self.tensors = list({id(x): x for x in leaves(self.tree) if isinstance(x, Tensor)}.values())
+
+    def fixed(self) -> list[tuple[str, Any]]:
+        """The arguments that a program is made for, each with a name."""
+        found = [*leaves_with_paths(self.tree[0], "args"), *leaves_with_paths(self.tree[1], "kwargs")]
+        return [(path, x) for path, x in found if not (is_input(x) or isinstance(x, Tensor))]
+
+    def with_inputs(self, replace: Callable[[Any], Any]) -> tuple[tuple[Any, ...], dict[str, Any]]:
+        return map_leaves(lambda x: replace(x) if is_input(x) else x, self.tree)  # type: ignore[no-any-return]
+
+    def matcher(self, free: dict[int, str]) -> tuple[Source, list[str]]:
+        """Code that returns MISS for an unlike call, and the expressions for the inputs.
+
+        `free` has a variable's name for the id of each Tensor whose place another one may take.
+        """
+        source, inputs, met = Source("a"), [], set()
+
+        def require(template: str, *objects: Any) -> None:
+            source.add(f"if not ({template}): return MISS", *objects)
+
+        def unpack(items: Any, expression: str) -> None:
+            names = [f"x{len(source.lines)}_{i}" for i in range(len(items))]
+            if names:
+                source.add(f"{', '.join(names)}, = {expression}")
+            for name, item in zip(names, items):
+                match(name, item)
+
+        def match(v: str, x: Any) -> None:
+            if isinstance(x, dict):
+                require(f"type({v}) is {{}} and [*{v}] == {{}}", type(x), list(x))
+                unpack(x.values(), f"{v}.values()")
+            elif isinstance(x, list | tuple):
+                require(f"type({v}) is {{}} and len({v}) == {len(x)}", type(x))
+                unpack(x, v)
+            elif id(x) in met:
+                require(f"{v} is {free[id(x)]}")
+            elif id(x) in free:
+                met.add(id(x))
+                require(f"type({free[id(x)]} := {v}) is {{}}", type(x))
+            elif not is_input(x):
+                require(f"{v} is {{0}} or {{1}}({v}, {{0}})", x, same)
+            elif type(x) is np.ndarray:
+                require(
+                    f"type({v}) is {{}} and {v}.shape == {x.shape} and {v}.dtype == {{}}", type(x), x.dtype
+                )
+                if in_columns(x):
+                    require(f"{v}.flags.f_contiguous")
+                elif sum(n > 1 for n in x.shape) > 1:
+                    require(f"{v}.flags.c_contiguous or not {v}.flags.f_contiguous")
+                turned = ".T" if in_columns(x) else ""
+                inputs.append(source.fill(f"{{}}({v}{turned})", np.ascontiguousarray) if x.ndim else v)
+            else:
+                require(f"type({v}) is {{}}", type(x))
+                inputs.append(v)
+
+        args, kwargs = self.tree
+        require(f"len(args) == {len(args)}" + ("" if kwargs else " and not kwargs"))
+        unpack(args, "args")
+        if kwargs:
+            match("kwargs", kwargs)
+        return source, inputs

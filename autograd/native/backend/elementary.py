@@ -1,0 +1,95 @@
+"""exp, log and their relatives as polynomials without branches, so that they run on whole vectors."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from ...program.steps import DType
+from .ir import F32, F64, I32, I64, Vec
+
+
+class _Format(NamedTuple):
+    integer: DType
+    mantissa: int  # bits
+    bias: int
+    exp_terms: int  # enough for a quarter of an ulp where |r| <= ln(2) / 2
+    log_terms: int
+    ln2: tuple[float, float]  # a part that is exact when multiplied by any exponent, and the rest
+
+
+_FORMATS = {
+    F32: _Format(I32, 23, 127, 7, 4, (0.693359375, -2.1219444005469057e-4)),
+    F64: _Format(I64, 52, 1023, 13, 10, (0.6931471803691238, 1.9082149292705877e-10)),
+}
+
+
+def _polynomial(x: Vec, coefficients: Sequence[float]) -> Vec:
+    """Lowest power first. Even and odd powers form two chains, which the processor overlaps."""
+    square = x * x
+
+    def chain(terms: Sequence[float]) -> Vec:
+        out = x.like(terms[-1])
+        for term in terms[-2::-1]:
+            out = out.times_plus(square, term)
+        return out
+
+    return chain(coefficients[1::2]).times_plus(x, chain(coefficients[::2]))
+
+
+def _at_most(x: Vec, limit: float) -> Vec:
+    return (x > limit).choose(limit, x)  # NaN fails the test, and so stays
+
+
+def _reduce(x: Vec) -> tuple[Vec, Vec]:
+    """(k, q) with exp(x) = 2**k * (1 + q)."""
+    form = _FORMATS[x.dtype]
+    magic = x.like(1.5 * 2.0**form.mantissa)  # adding it rounds, and leaves the integer in the low bits
+    shifted = x.times_plus(1 / math.log(2), magic)
+    k = shifted - magic
+    r = k.times_plus(-form.ln2[1], k.times_plus(-form.ln2[0], x))
+    tail = _polynomial(r, [1 / math.factorial(n) for n in range(2, form.exp_terms + 1)])
+    return shifted.bits_as(form.integer) - magic.bits_as(form.integer), (r * r).times_plus(tail, r)
+
+
+def _two_to(k: Vec, dtype: DType) -> Vec:
+    form = _FORMATS[dtype]
+    return ((k + form.bias) << form.mantissa).bits_as(dtype)
+
+
+def exp(x: Vec) -> Vec:
+    limit = 1.0 * _FORMATS[x.dtype].bias  # well past both overflow and the last subnormal
+    k, q = _reduce(_at_most((x < -limit).choose(-limit, x), limit))
+    half = k >> 1  # 2**k itself may be out of range where the result is not
+    return (q + 1) * _two_to(half, x.dtype) * _two_to(k - half, x.dtype)
+
+
+def tanh(x: Vec) -> Vec:
+    k, q = _reduce(_at_most(2 * x.call("fabs"), 44))
+    scale = _two_to(k, x.dtype)
+    grown = scale.times_plus(q, scale - 1)  # expm1(2|x|), accurate for tiny x too
+    return (grown / (grown + 2)).call("copysign", x)
+
+
+def log(x: Vec) -> Vec:
+    form = _FORMATS[x.dtype]
+    subnormal = x < 2.0 ** (1 - form.bias)
+    bits = subnormal.choose(x * 2.0**form.mantissa, x).bits_as(form.integer)
+    # x = 2**k * (1 + f), with 1 + f between sqrt(1/2) and sqrt(2)
+    k = (bits - x.like(math.sqrt(0.5)).bits_as(form.integer)) >> form.mantissa
+    f = (bits - (k << form.mantissa)).bits_as(x.dtype) - 1
+    power = subnormal.choose(k - form.mantissa, k).to(I32).to(x.dtype)
+    s = f / (f + 2)  # log(1 + f) = 2 atanh(s)
+    square = s * s
+    series = square * _polynomial(square, [2 / (2 * n + 3) for n in range(form.log_terms)])
+    out = power.times_plus(form.ln2[0], f - power.times_plus(-form.ln2[1], s * (f - series)))
+    special = x.equals(0).choose(-math.inf, (x < 0).choose(math.nan, x))
+    return ((x > 0) & (x < math.inf)).choose(out, special)
+
+
+def log1p(x: Vec) -> Vec:
+    whole = x + 1
+    lost = (x - (whole - 1)) / whole  # what rounding took from 1 + x
+    out = log(whole)
+    return whole.equals(1).choose(x, lost.equals(lost).choose(out + lost, out))

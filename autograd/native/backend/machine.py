@@ -1,0 +1,49 @@
+"""LLVM, set up for the processor that we are running on."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Iterable
+from typing import Any
+
+import llvmlite.binding as llvm
+
+
+@functools.cache
+def _features() -> Any:
+    llvm.initialize_native_target()
+    llvm.initialize_native_asmprinter()
+    return llvm.get_host_cpu_features()
+
+
+def vector_bytes() -> int:
+    """How much a kernel takes at a time. Where registers are narrower, LLVM uses several."""
+    return 64 if _features().get("avx512f") else 32
+
+
+def accumulators() -> int:
+    """How many such vectors stay in registers, with room for operands."""
+    return 3 * vector_bytes() // 8
+
+
+class Module:
+    """Machine code, which lives as long as this object does."""
+
+    def __init__(self, parts: Iterable[str]) -> None:
+        features = _features().flatten()
+        target = llvm.Target.from_triple(llvm.get_process_triple())
+        machine = target.create_target_machine(llvm.get_host_cpu_name(), features, opt=1, jit=True)
+        self._context = llvm.create_context()
+        module = llvm.parse_assembly("\n".join(parts), self._context)
+        module.triple, module.data_layout = machine.triple, str(machine.target_data)
+        module.verify()
+        # Kernels are written as vector code already, so all that is left is to put variables in registers.
+        passes = llvm.create_new_module_pass_manager()
+        passes.add_always_inliner_pass()
+        passes.add_sroa_pass()
+        passes.run(module, llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options()))
+        self._engine = llvm.create_mcjit_compiler(module, machine)
+        self._engine.finalize_object()
+
+    def address(self, name: str) -> int:
+        return int(self._engine.get_function_address(name))

@@ -1,0 +1,78 @@
+"""Which steps share a loop, and in what order the loops run."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+from ...program.steps import CALL, CHECK, Shape, Step
+from .loops import domain
+
+LONGEST = 96  # steps in a loop over arrays; beyond that, registers spill and compiling is slow
+
+
+def source(step: Step, roles: dict[Step, str]) -> Step:
+    """The step whose memory holds this one's value."""
+    while roles.get(step) == "view":
+        step = step.args[0]
+    return step
+
+
+def schedule(steps: Sequence[Step], roles: dict[Step, str]) -> list[list[Step]]:
+    """Groups of steps in running order: a loop's worth, or one of another kind. Views are left out.
+
+    Each step gets a stage, counted back from the end. It starts as late as its uses allow, which puts
+    it in the loop that uses it, and then moves up into a loop that makes one of its operands, if it can.
+    """
+    work = [step for step in steps if roles[step] not in ("given", "view")]
+    stage = dict.fromkeys(work, 0)
+    fused: dict[Step, list[Step]] = {}  # operands that may be computed in the same loop
+    apart: dict[Step, list[Step]] = {}  # those that must be finished first
+    effect = None
+    for step in work:
+        near, far = fused[step], apart[step] = [], []
+        shape = domain(step) if roles[step] in ("map", "reduce") else None
+        for arg in step.args:
+            if arg in stage:
+                (near if arg.shape == shape and roles[arg] == "map" else far).append(arg)
+            elif (arg := source(arg, roles)) in stage:
+                far.append(arg)
+        if step.op is CALL or step.op is CHECK:
+            far += [effect] if effect else []
+            effect = step
+
+    urgent = {effect}  # effects come early, so that nothing has changed yet if one of them raises
+    chain: dict[Step, int] = defaultdict(int)
+    for step in reversed(work):
+        now = stage[step]
+        if step.shape and chain[step] > LONGEST // 2:
+            now = stage[step] = now + 1
+            chain[step] = 0
+        for arg in fused[step]:
+            if now >= stage[arg]:
+                stage[arg] = now
+                if arg.shape:
+                    chain[arg] = chain[step] + 1
+        for arg in apart[step]:
+            if now >= stage[arg]:
+                stage[arg], chain[arg] = now + 1, 0
+        if step in urgent:
+            urgent.update(fused[step], apart[step])
+
+    groups: dict[tuple[int, Shape | Step], list[Step]] = defaultdict(list)
+    first = max(stage.values(), default=0)
+    for step in work:
+        key = domain(step) if roles[step] in ("map", "reduce") else step
+        ready = min([stage[arg] - 1 for arg in apart[step]], default=first) if apart[step] else first
+        beside = min([stage[arg] for arg in fused[step]]) if fused[step] else None
+        if step in urgent:
+            stage[step] = ready if beside is None else min(ready, beside)
+        elif beside is not None and beside <= ready and (key == () or len(groups[beside, key]) < LONGEST):
+            stage[step] = beside
+        groups[stage[step], key].append(step)
+
+    ordered = []
+    for (_, key), group in sorted(groups.items(), key=lambda item: -item[0][0]):
+        size = len(group) if key == () else LONGEST
+        ordered += [group[i : i + size] for i in range(0, len(group), size or 1)]
+    return ordered

@@ -1,0 +1,115 @@
+"""Finding the steps that can work through a long axis, such as the examples, one tile at a time.
+
+A tile's intermediates stay in the cache, and tiles can go to different cores. What is added up over the
+axis is kept per tile and summed in order, so that results do not depend on which thread took which tile.
+"""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from ...program.steps import Step
+from .loops import domain
+
+LONG_AXIS = 512
+WORTH_TILING = 400_000  # elements of work
+TILE_BYTES = 32_768  # for the widest value in a tile
+SMALL_WEIGHTS = 70_000  # elements in a product's other operand, which every tile reads again
+
+
+class Cut(NamedTuple):
+    """Along which axis a step's result and operands are cut. A result that is not cut is a partial one."""
+
+    result: int | None
+    operands: tuple[int | None, ...]
+
+
+class Region(NamedTuple):
+    length: int
+    tile: int
+    cuts: dict[Step, Cut]  # its steps, in order
+
+
+def _cut(step: Step, role: str, m: int, cuts: dict[Step, Cut]) -> Cut | None:
+    args = step.args
+    known = [cuts[arg].result if arg in cuts else None for arg in args]
+    if role == "product":
+        (rows, inner), columns = args[0].shape, args[1].shape[1]
+        options = [(rows, Cut(0, (0, None))), (columns, Cut(1, (None, 1))), (inner, Cut(None, (1, 0)))]
+        small = rows * inner * columns // m <= SMALL_WEIGHTS
+        return next((cut for n, cut in options if n == m and small), None)
+    if role == "view":
+        axis, name = known[0], step.op.name
+        if axis is None or step.shape.count(m) != 1 or args[0].shape.count(m) != 1 or name == "getitem":
+            return None
+        kept = [n for n in step.shape if n != 1] == [n for n in args[0].shape if n != 1]
+        return Cut(step.shape.index(m), (axis,)) if kept or name != "reshape" else None
+    if role not in ("map", "reduce") or m not in (shape := domain(step)):
+        return None
+    axis = shape.index(m)
+    if role == "reduce":
+        lost = step.params["axis"]
+        after = axis - (0 if step.params["keepdims"] else sum(other < axis for other in lost))
+        return Cut(None if axis in lost else after, (axis,))
+    own = [axis - len(shape) + len(arg.shape) for arg in args]
+    return Cut(axis, tuple(i if i >= 0 and arg.shape[i] == m else None for i, arg in zip(own, args)))
+
+
+def _work(step: Step, role: str) -> int:
+    if role == "product":
+        return step.size * step.args[0].shape[1] // 4
+    return step.args[0].size if role == "reduce" else step.size if role == "map" else 0
+
+
+def _tile(m: int, cuts: dict[Step, Cut]) -> int:
+    """A multiple of 16, and if possible a divisor of `m`, since a remainder doubles the code."""
+    widest = max(x.size * x.dtype.itemsize // m for s in cuts for x in (s, *s.args) if m in x.shape)
+    products = any(step.op.name == "matmul" for step in cuts)
+    most = max(TILE_BYTES // widest, 128 if products else 1)
+    most = min(most, m // 4)
+    if most < 16:
+        return most
+    most -= most % 16
+    return next((size for size in range(most, most // 2, -16) if m % size == 0), most)
+
+
+def split(steps: Sequence[Step], roles: dict[Step, str]) -> list[list[Step] | Region]:
+    """The steps in running order: stretches of ordinary ones, and regions that are tiled."""
+    lengths: Counter[int] = Counter()
+    for step in steps:
+        if step.args and step.args[0].size + step.size > LONG_AXIS and (work := _work(step, roles[step])):
+            lengths.update({n: work for n in (*step.shape, *step.args[0].shape) if n >= LONG_AXIS})
+    if not lengths or lengths.most_common(1)[0][1] < WORTH_TILING:
+        return [list(steps)]
+    [(m, _)] = lengths.most_common(1)
+    cuts: dict[Step, Cut] = {}
+    for step in steps:
+        if cut := _cut(step, roles[step], m, cuts):
+            cuts[step] = cut
+
+    # Stages count back from the end; the odd ones are tiled. Each step is as late as its uses allow.
+    stage = dict.fromkeys(steps, 0)
+    effects = [step for step in steps if step.op.name in ("call", "check")]
+    earlier = dict(zip(effects[1:], effects))
+    for step in reversed(steps):
+        cut = cuts.get(step)
+        now = stage[step] = stage[step] + (stage[step] % 2 != bool(cut))
+        for i, arg in enumerate(step.args):
+            whole = cut and arg in cuts and (cuts[arg].result is None or cuts[arg].result != cut.operands[i])
+            stage[arg] = max(stage[arg], now + bool(whole))
+        if step in earlier:
+            stage[earlier[step]] = max(stage[earlier[step]], now)
+
+    stages = defaultdict(list)
+    for step in steps:
+        stages[stage[step]].append(step)
+    parts: list[list[Step] | Region] = [[]]
+    for now, group in sorted(stages.items(), reverse=True):
+        if now % 2 and sum(_work(step, roles[step]) for step in group) >= WORTH_TILING:
+            inside = {step: cuts[step] for step in group}
+            parts += [Region(m, _tile(m, inside), inside), []]
+        else:
+            parts[-1] += group  # type: ignore[operator]
+    return parts

@@ -1,0 +1,57 @@
+"""Compiles a recording, and writes the Python function through which it is called."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from ..mode import MODE
+from .backend.executable import Executable
+from .recording import Recording
+from .source import Source
+
+MISS = object()
+Entry = Callable[[tuple[Any, ...], dict[str, Any]], Any]
+
+
+def compiled_entry(recording: Recording) -> Entry:
+    """A function of `(args, kwargs)`. It returns MISS, and changes nothing, if the program does not fit."""
+    slots, results, free = list(recording.slots.values()), recording.results, recording.free
+    pieces = [piece for slot in slots for piece in slot.pieces()]
+    program = Executable(recording.trace, recording.inputs, pieces, results.steps)
+    numbers, places = iter(program.numbers), (partial(program.bind, i) for i in range(len(pieces)))
+
+    before, after, arrays = Source("b"), Source("c"), []
+    if free:
+        others = frozenset(slot.holder for slot in slots if id(slot.holder) not in free)
+        before.add(f"if len({{{{{', '.join(free.values())}}}}} - {{}}) != {len(free)}: return MISS", others)
+    for slot in slots:
+        slot.connect([next(places) for _ in slot.pieces()], before, after, free.get(id(slot.holder)))
+    for step, code in zip(recording.inputs, recording.input_code):
+        if step.shape:
+            arrays.append(code)
+        else:
+            before.add(f"{{}}[0] = {code}", next(numbers))
+    for i, step in enumerate(results.steps):
+        if step.shape:
+            before.add(f"r{i} = {{}}({step.shape}, {{}})", np.empty, step.dtype)
+            arrays.append(f"r{i}")
+        else:
+            after.add(f"r{i} = {{}}" + (".item()" if step.weak else "[0]"), next(numbers))
+    before.add(f"{{}}({', '.join(arrays)})", program.run)
+
+    lock = threading.Lock()  # a program has one set of buffers
+    entry = Source("e")
+    entry.objects.update(MISS=MISS, program=program)
+    entry.include(recording.matcher)
+    entry.add("if {}() != {}: return MISS", MODE.get, recording.mode)
+    entry.include(recording.guards.source())
+    entry.add("with {}:", lock)
+    entry.include(before, " ")
+    entry.include(after, " ")
+    entry.include(results.source)
+    return entry.function("args, kwargs")

@@ -1,0 +1,119 @@
+"""One call of a function, run on stand-ins: it has its usual effects, and leaves a program."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any
+
+import numpy as np
+
+from ..extend import Cell, Host
+from ..graph import tick
+from ..mode import MODE, using
+from ..ops import Params, Value
+from ..program.steps import INPUT, Step, form_of
+from ..program.tracing import JitError, Trace, Traced, concrete
+from ..tensor import Tensor
+from .arguments import Arguments, in_columns, outline
+from .guards import Guards
+from .results import Results
+from .state import GradientSlot, Slot, ValueSlot
+
+
+class Recording:
+    """The engine tells it of each piece of state that the function touches: see `Mode.tracer`."""
+
+    def __init__(self, function: Callable[..., Any], arguments: Arguments, guards: Guards) -> None:
+        self.trace, self.guards, self.mode, self.start = Trace(), guards, MODE.get(), tick()
+        self.inputs: list[Step] = []
+        self.slots: dict[tuple[type[Slot], int], Slot] = {}
+        self.new_cells: list[Cell] = []
+        self.check = self.trace.check
+        # A Tensor that is both passed and named inside cannot be swapped for another.
+        self.free = {id(t): f"t{i}" for i, t in enumerate(arguments.tensors) if id(t) not in guards.reached}
+        self.matcher, self.input_code = arguments.matcher(self.free)
+        try:
+            self._run(function, arguments)
+        except JitError:
+            self.undo()
+            raise
+        finally:
+            self.trace.close()
+            for cell in self.new_cells:
+                cell._value = concrete(cell._value)
+            self.new_cells.clear()
+
+    def _run(self, function: Callable[..., Any], arguments: Arguments) -> None:
+        args, kwargs = passed = arguments.with_inputs(self._stand_in)
+        before = outline(passed, id)
+        for tensor in arguments.tensors:
+            self.touch_value(tensor)
+        try:
+            with using(tracer=self):
+                out = function(*args, **kwargs)
+            if outline(passed, id) != before:
+                raise JitError("jit cannot change a list or dict that is an argument: return the new values")
+            values = [slot for slot in self.slots.values() if type(slot) is ValueSlot]
+            outside = dict.fromkeys([*self.guards.reached, *[id(slot.holder) for slot in values]]) | self.free
+            sources: list[Tensor] = []
+            self.results = Results(out, self.trace, outside, sources)
+        finally:
+            if self.trace.refusal:  # the function may have caught it, or NumPy put another in its place
+                raise self.trace.refusal
+            for slot in self.slots.values():
+                slot.finish(self.trace)
+        sources += [slot.holder for slot in values if slot.holder.requires_grad and not slot.after]
+        self.passed = {self.free[id(t)]: t for t in arguments.tensors if id(t) in self.free}
+
+    def _stand_in(self, x: Any) -> Any:
+        if in_columns(x):
+            return self._stand_in(x.T).T
+        self.inputs.append(self.trace.unique(INPUT, (), form_of(x)))
+        return Traced(self.trace, self.inputs[-1], x.copy() if type(x) is np.ndarray else x, shared=True)
+
+    def undo(self) -> None:
+        for slot in self.slots.values():
+            slot.restore()
+
+    def result(self) -> Any:
+        """What the call returns, built as a compiled call would build it."""
+        values = self.passed | {f"r{i}": value for i, value in enumerate(self.results.values)}
+        self.results.values = []
+        return self.results.source.function(", ".join(values))(*values.values())
+
+    def found(self) -> list[Hashable]:
+        """The state that the call started from."""
+        return [(cls, self.free.get(i, i), slot.kind) for (cls, i), slot in self.slots.items()]
+
+    def did(self) -> list[Any]:
+        return [self.trace.keys(), self.results.key, [slot.outcome() for slot in self.slots.values()]]
+
+    # What the engine calls
+
+    def touch_value(self, tensor: Tensor) -> None:
+        if tensor._last.order > self.start or (ValueSlot, id(tensor)) in self.slots:
+            return
+        if type(tensor._value) is Traced and tensor._value.trace is self.trace:  # a second handle on a node
+            return
+        if not tensor.is_leaf and self.mode.recording:
+            raise self.trace.refuse(
+                f"{tensor.name or 'a Tensor'} was computed outside the function and requires a gradient, "
+                "which jit cannot pass back: compute it inside, or use its .detach()"
+            )
+        self._adopt(ValueSlot, tensor)
+
+    def touch_grad(self, tensor: Tensor, reading: bool) -> None:
+        outside = tensor._last.order < self.start or (ValueSlot, id(tensor)) in self.slots
+        if outside and (GradientSlot, id(tensor)) not in self.slots:
+            self._adopt(GradientSlot, tensor, reading)
+
+    def touch_cell(self, cell: Cell) -> None:
+        if (Slot, id(cell)) not in self.slots and cell not in self.new_cells:
+            self._adopt(Slot, cell)
+
+    def _adopt(self, cls: type[Slot], holder: Any, reading: bool = True) -> None:
+        with using(tracer=None):
+            self.slots[cls, id(holder)] = cls(holder, self.trace, reading)
+
+    def call(self, host: Host, args: Sequence[Value], params: Params) -> Value:
+        return self.trace.call(host.function, args, params)

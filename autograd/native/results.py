@@ -1,0 +1,125 @@
+"""What a function returns, as code that builds it afresh from the values of a program's results."""
+
+from __future__ import annotations
+
+import weakref
+from collections.abc import Hashable, Sequence
+from typing import Any, NoReturn
+
+import numpy as np
+
+from ..graph import SMALL, Large, Node
+from ..ops import Op, Value
+from ..ops.operand import NO_PARAMS
+from ..program.steps import Step
+from ..program.tracing import JitError, Trace, Traced
+from ..stable import Logits
+from ..tensor import Tensor, leaf, wrap
+from ..tree import leaves, map_leaves, rebuild
+from .source import Source, identity
+
+
+def _no_gradient(*_: Value) -> NoReturn:
+    raise JitError(
+        "this Tensor comes from a compiled function, which keeps no graph: "
+        "call backward() or grad() inside the function that jit compiles"
+    )
+
+
+COMPILED = Op("jit", NotImplemented, joint=_no_gradient)
+_INSIDE = (Node(np.float64(0), True, None, (), NO_PARAMS),)  # stands for the graph that was not kept
+
+
+def has_graph(x: Any) -> bool:
+    """Whether a backward pass could still start from `x`."""
+    return isinstance(x, Tensor) and not x.is_leaf and x._last.saved is not None
+
+
+def _leaf(value: Value, requires_grad: bool) -> Tensor:
+    out = wrap(value, leaf(value, requires_grad, None))
+    out._last.owner = weakref.ref(out)
+    return out
+
+
+def _spent(value: Value) -> Tensor:
+    return wrap(
+        value, Node(Large(value) if value.size > SMALL else value, True, COMPILED, _INSIDE, NO_PARAMS)
+    )
+
+
+def _unspent(value: Value, sources: Sequence[Tensor]) -> Tensor:
+    """Its node names what it depends on, so that any derivative reaches the rule that refuses."""
+    out = _spent(value)
+    node = out._last
+    node.inputs += tuple([source._current() for source in sources])
+    node.saved = (value,) * (1 + len(node.inputs))
+    return out
+
+
+class Results:
+    """`source` returns the result, given the value of each of `steps` as r0, r1 and so on."""
+
+    def __init__(self, out: Any, trace: Trace, outside: dict[int, str | None], sources: list[Tensor]) -> None:
+        """`outside` has the ids of the objects that outlive the call, with a variable if they are arguments."""
+        self.trace, self.outside, self.sources = trace, outside, sources
+        self.source = Source("o")
+        self.steps: list[Step] = []
+        self.values: list[Value] = []  # in this call
+        self._tensors: dict[int, str] = {}
+        self._constants: list[Any] = []
+        self.source.add(f"return {self._express(out)}")
+        self.key: Hashable = (
+            *self.source.lines,
+            *[step.index for step in self.steps],
+            *map(identity, self._constants),
+        )
+        del self.trace, self.outside
+
+    def _fixed(self, x: Any) -> str:
+        self._constants.append(x)
+        return self.source.name(x)
+
+    def _express(self, x: Any) -> str:
+        if id(x) in self.outside and not isinstance(x, list | tuple | dict):
+            return self.outside[id(x)] or self._fixed(x)
+        if type(x) is dict:
+            return f"dict([{', '.join(f'({self._fixed(k)}, {self._express(v)})' for k, v in x.items())}])"
+        if type(x) in (list, tuple):
+            items = "".join(f"{self._express(item)}, " for item in x)
+            return f"[{items}]" if type(x) is list else f"({items})"
+        if isinstance(x, list | tuple | dict):
+            empty = self.source.name(map_leaves(lambda _: None, x))
+            return f"{self.source.name(rebuild)}({empty}, {self._express(leaves(x))})"
+        if isinstance(x, Tensor):
+            return self._tensors.get(id(x)) or self._tensor(x)
+        if type(x) is Traced or (type(x) is np.ndarray and x.dtype.kind in "fiub"):
+            self.steps.append(self.trace.step_of(x))
+            self.values.append(x.plain() if type(x) is Traced else x.copy()[()])
+            return f"r{len(self.steps) - 1}"
+        if x is None or type(identity(x)) is tuple:
+            return self._fixed(x)
+        raise JitError(
+            f"jit cannot build the {type(x).__name__} that the function returns: "
+            "return Tensors, arrays and numbers, or lists, tuples and dicts of them"
+        )
+
+    def _tensor(self, x: Tensor) -> str:
+        x._current()
+        value, add = self._express(x._value), self.source.add
+        v = self._tensors[id(x)] = f"y{len(self._tensors)}"
+        if x.is_leaf:
+            add(f"{v} = {{}}({value}, {x.requires_grad})", _leaf)
+        elif has_graph(x):
+            add(f"{v} = {{}}({value}, {{}})", _unspent, self.sources)
+        else:
+            add(f"{v} = {{}}({value})", _spent)
+        if x.name is not None:
+            add(f"{v}._last.name = {self._fixed(x.name)}")
+        if (grad := x.grad) is not None:
+            add(f"{v}._grad = {self._express(grad)}")
+        if logits := x._logits:  # so that a logarithm of it stays finite
+            steps = [f"({self._fixed(op)}, {self._express([*others])}, {self.source.name(params)}),"
+                     for op, others, params in logits.steps]  # fmt: skip
+            z = self._express(logits.z)
+            add(f"{v}._logits = {{}}({z}, {{}}, {{}}, ({''.join(steps)}))", Logits, logits.op, logits.params)
+        return v

@@ -1,0 +1,261 @@
+"""Stand-ins for arrays and numbers, which compute as usual and write down each step."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+import operator
+import sys
+from collections.abc import Callable, Sequence
+from threading import get_ident
+from typing import Any
+
+import numpy as np
+
+from ..mode import using
+from ..ops import Op, Operand, Params, Value
+from ..values import as_value
+from .rewrites import REWRITES
+from .steps import CALL, CHECK, PYTHON_NUMBERS, DType, Program, Shape, Step, form_of
+
+
+class JitError(RuntimeError):
+    """The function cannot be compiled; the message says why, and what to write."""
+
+
+class Trace(Program):
+    """A program being written. Once it is closed, its stand-ins act as their plain values."""
+
+    def __init__(self) -> None:
+        super().__init__(REWRITES)
+        self.thread: int | None = get_ident()
+        self.refusal: JitError | None = None
+
+    @property
+    def open(self) -> bool:
+        """Other threads may meet a stand-in inside a shared Tensor. To them it is a plain value."""
+        return self.thread == get_ident()
+
+    def close(self) -> None:
+        self.thread = None
+
+    def refuse(self, reason: str) -> JitError:
+        """An error to raise. It is remembered, in case the function catches it and carries on."""
+        self.refusal = self.refusal or JitError(reason)
+        return self.refusal
+
+    def step_of(self, value: Value) -> Step:
+        if type(value) is Traced and value.trace is self:
+            return value.step
+        return self.constant(concrete(value))
+
+    def call(self, function: Callable[..., Value], args: Sequence[Value], params: Params) -> Traced:
+        """A step that Python carries out on every call."""
+        if any(isinstance(setting, Operand) for setting in params.values()):
+            raise self.refuse("under jit, pass values that change as positional arguments, not as keywords")
+        args = [arg if isinstance(arg, Operand) or is_data(arg) else _Fixed(arg) for arg in args]
+        layout = [arg if isinstance(arg, _Fixed) else None for arg in args]
+
+        def bound(*values: Value) -> Value:
+            supply = iter(values)
+            return function(*[fixed.value if fixed else next(supply) for fixed in layout], **params)
+
+        moving = [arg for arg in args if not isinstance(arg, _Fixed)]
+        with using(tracer=None):
+            value = bound(*[arg.plain() if type(arg) is Traced else arg for arg in moving])
+        if isinstance(value, Operand):
+            raise self.refuse("under jit, a primitive must get the Tensors that it reads as arguments")
+        value = value if type(value) in PYTHON_NUMBERS else as_value(value)
+        return Traced(self, self.unique(CALL, tuple(map(self.step_of, moving)), form_of(value), bound), value)
+
+    def check(self, ok: Traced, complain: Callable[..., Any], values: Sequence[Value]) -> None:
+        ok = ok.all() if ok.ndim else ok.astype(bool)
+        if not ok.value:
+            complain(*map(concrete, values))
+        moving = [i for i, value in enumerate(values) if isinstance(value, Traced)]
+        fixed = [None if i in moving else value for i, value in enumerate(values)]
+
+        def bound(*now: Value) -> None:
+            complain(*[now[moving.index(i)] if i in moving else value for i, value in enumerate(fixed)])
+
+        self.unique(CHECK, (ok.step, *[self.step_of(values[i]) for i in moving]), form_of(True), bound)
+
+
+class _Fixed:
+    def __init__(self, value: Any) -> None:
+        self.value = value
+
+
+def is_data(x: Any) -> bool:
+    return type(x) in PYTHON_NUMBERS or (isinstance(x, np.ndarray | np.generic) and x.dtype.kind in "fiub")
+
+
+def concrete(value: Value) -> Value:
+    return value.value if type(value) is Traced else value
+
+
+def _leaving(what: str, plain: Callable[..., Any]) -> Callable[..., Any]:
+    """A method whose result would be frozen into the program."""
+
+    def method(self: Traced, *args: Any, **kwargs: Any) -> Any:
+        if self.trace.open:
+            raise self.trace.refuse(
+                f"{what} needs a value that changes from call to call, and jit would freeze it. "
+                "Choose with np.where(condition, x, y), index with np.take(array, i, axis=0), "
+                "or return the value and use it outside the compiled function"
+            )
+        return plain(self.value, *args, **kwargs)
+
+    return method
+
+
+def _in_place(operation: Callable[[Any, Any], Any]) -> Callable[[Traced, Any], Any]:
+    def method(self: Traced, other: Any) -> Any:
+        if not self.shape:  # a number, which `+=` only rebinds
+            return NotImplemented
+        out = operation(self, other)
+        if self.shared or type(out) is not Traced:
+            self.__setitem__(..., other)
+        if out.shape != self.shape or not np.can_cast(out.dtype, self.dtype, "same_kind"):
+            raise ValueError(f"cannot store {out.dtype} {out.shape} in place in {self.dtype} {self.shape}")
+        out = out.astype(self.dtype)
+        self.step, self.value = out.step, out.value
+        return self
+
+    return method
+
+
+@functools.cache
+def _as_op(function: Callable[..., Any]) -> Op:
+    """An operation for a ufunc or an operator that has no derivative rule."""
+    return Op(f"plain {function.__name__}", function)
+
+
+class Traced(Operand):
+    """Stands for an array or a number while a function is traced, and holds its value in this call."""
+
+    __slots__ = ("__weakref__", "shared", "step", "trace", "value")
+
+    def __init__(self, trace: Trace, step: Step, value: Value, shared: bool = False) -> None:
+        self.trace, self.step, self.value = trace, step, value
+        self.shared = shared  # whether another array would see a write to this one
+
+    @property
+    def shape(self) -> Shape:
+        return self.step.shape
+
+    @property
+    def dtype(self) -> DType:
+        return self.step.dtype
+
+    @property
+    def size(self) -> int:
+        return self.step.size
+
+    def _apply(self, op: Op, args: Sequence[Value], params: Params) -> Any:
+        trace = self.trace
+        if trace.thread != get_ident():
+            return self._hand_over(op, args, params)
+        values, steps = [], []
+        for arg in args:
+            if type(arg) is Traced and arg.trace is trace:
+                values.append(arg.value)
+                steps.append(arg.step)
+            elif isinstance(arg, Operand):
+                return self._hand_over(op, args, params)
+            else:
+                value = arg if type(arg) in PYTHON_NUMBERS else as_value(arg, copy=False)
+                values.append(value)
+                steps.append(trace.constant(value))
+        if op.composite:
+            return op.forward(*args, **params)
+        if type(op) is not Op:  # a user's primitive, which may read state of its own
+            return trace.call(op.forward, args, params)
+        if op.name == "getitem" and any(type(a) is Traced and a.dtype == bool for a in args[1:]):
+            raise trace.refuse(
+                "x[mask] has a shape that changes with the mask's values, which jit cannot compile: "
+                "write np.where(mask, x, 0)"
+            )
+        value = op.forward(*values, **params)
+        out = Traced(trace, trace.add(op, tuple(steps), params, *form_of(value)), value)
+        if op.kind == "move" and len(args) == 1 and out.shape:
+            self.shared = out.shared = True
+        return out
+
+    def _hand_over(self, op: Op, args: Sequence[Value], params: Params) -> Any:
+        """Among the operands is a Tensor, or a stand-in that outlived its trace."""
+        closed = [type(arg) is Traced and not arg.trace.open for arg in args]
+        for arg in itertools.compress(args, closed):
+            if arg.trace.thread and arg.step.value != "state":
+                raise arg.trace.refuse("jit cannot follow values into another thread")
+        return op(*[arg.value if shut else arg for arg, shut in zip(args, closed)], **params)
+
+    def _unsupported(self, what: str, function: Callable[..., Any], args: Any, kwargs: Params) -> Any:
+        if isinstance(function, np.ufunc) and function.nout == 1 and not kwargs:
+            return _as_op(function)(*args)
+        if not self.trace.open:
+            return function(*map(concrete, args), **kwargs)
+        raise self.trace.refuse(
+            f"{what} is not supported under jit: call it outside, or wrap it in a @primitive"
+        )
+
+    def copy(self, order: str = "C") -> Traced:
+        return Traced(self.trace, self.step, self.value)
+
+    def setflags(self, write: bool) -> None:
+        self.shared = self.shared or not write
+
+    def plain(self) -> Value:
+        """A copy of the value in this call."""
+        return self.value.copy()[()] if isinstance(self.value, np.ndarray) else self.value
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        if self.shared or not self.trace.open:
+            raise self.trace.refuse(
+                "jit cannot write into an argument, or an array that has views: "
+                "write x = x + ..., or x = x.at[i].set(v)"
+            )
+        out = self.copy().at[key].set(value).astype(self.dtype)
+        self.step, self.value = out.step, out.value
+
+    def fill(self, value: Any) -> None:
+        self[...] = value
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        """So that `isinstance(x, float)` in the user's code takes the branch that it takes eagerly."""
+        package = sys._getframe(1).f_globals.get("__name__", "").partition(".")[0]
+        return Traced if package in ("autograd", "nn", "numpy") else type(self.value)
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_") or name in self.__slots__ or not hasattr(self.value, name):
+            raise AttributeError(f"{type(self.value).__name__!r} object has no attribute {name!r}")
+        if self.trace.open:
+            raise self.trace.refuse(f".{name} is not supported under jit: use it outside, or in a @primitive")
+        return getattr(self.value, name)
+
+    __iadd__ = _in_place(operator.add)
+    __isub__ = _in_place(operator.sub)
+    __imul__ = _in_place(operator.mul)
+    __itruediv__ = _in_place(operator.truediv)
+    __ipow__ = _in_place(operator.pow)
+    __iand__ = _in_place(operator.and_)
+    __ior__ = _in_place(operator.or_)
+    __ixor__ = _in_place(operator.xor)
+    __imatmul__ = _in_place(operator.matmul)
+    __ifloordiv__ = _in_place(operator.floordiv)
+    __imod__ = _in_place(operator.mod)
+
+    __bool__ = _leaving("`if`, `while`, `and`, `or`, min() or max()", bool)
+    __float__ = _leaving("float() or a function of `math`", float)
+    __int__ = _leaving("int()", int)
+    __round__ = _leaving("round()", round)
+    __index__ = _leaving("an index, a size or a range", operator.index)
+    __array__ = _leaving("making a plain array, indexing one, or printing", np.array)
+    __format__ = _leaving("printing", format)
+    __str__ = _leaving("printing", str)
+    item = _leaving(".item()", lambda value: np.asarray(value).item())
+    tolist = _leaving(".tolist()", lambda value: np.asarray(value).tolist())
+
+    def __repr__(self) -> str:
+        return f"<traced {self.dtype} {self.shape}>" if self.trace.open else repr(self.value)

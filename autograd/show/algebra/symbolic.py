@@ -1,0 +1,111 @@
+"""The operand on which the engine's rules write formulas."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any, NoReturn
+
+import numpy as np
+
+from ...ops import OPS, Op, Operand, Params, Value
+from ...ops.reductions import unbroadcast
+from ...rules import dense, shares_of
+from .terms import Number, Term, constant, make
+
+
+class Symbolic(Operand):
+    """An array of which only the formula and the shape are known."""
+
+    __slots__ = ("term",)
+    _rank = 3
+
+    def __init__(self, term: Term) -> None:
+        self.term = term
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.term.shape
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return self.term.dtype
+
+    def _apply(self, op: Op, args: Sequence[Value], params: Params) -> Symbolic:
+        if not is_built_in(op):  # running it on made-up numbers, to learn its shape, could do anything
+            return Symbolic(term_of(op.function(*args, **params)))  # type: ignore[attr-defined]
+        return Symbolic(make(op, [term_of(arg) for arg in args], params))
+
+    def copy(self) -> Symbolic:
+        return self
+
+    def _refuse(self, *args: Any, **kwargs: Any) -> NoReturn:
+        raise TypeError("a formula has no values")
+
+    __array__ = __bool__ = __float__ = __int__ = __index__ = _refuse
+
+
+class UnseenRule(Op):
+    """A rule of a user's primitive that needs real arrays, so that a formula can only name it."""
+
+    def __init__(self, primitive: Op, i: int) -> None:
+        super().__init__(f"{primitive.name}.rules[{i}]", primitive.rules[i])  # type: ignore[arg-type]
+        self.primitive, self.i = primitive, i
+
+
+def is_built_in(op: Op) -> bool:
+    return type(op) is Op
+
+
+def operand(term: Term) -> Value:
+    """What a rule gets for `term`: a number as it is, as in the engine's own backward pass."""
+    return term.value if isinstance(term, Number) else Symbolic(term)
+
+
+def term_of(value: Value) -> Term:
+    value = dense(value)
+    return value.term if isinstance(value, Symbolic) else constant(value)
+
+
+def traced(function: Callable[..., Value], args: Sequence[Term], params: Params) -> Term:
+    return term_of(function(*map(operand, args), **params))
+
+
+def shares(op: Op, wanted: Sequence[int], g: Term, saved: Sequence[Term], params: Params) -> list[Term]:
+    """What the rules of `op` give the wanted inputs, still broadcast; `saved` is (result, *inputs)."""
+    values = [operand(term) for term in saved]
+    if is_built_in(op):
+        return [term_of(share) for _, share in shares_of(op, wanted, Symbolic(g), values, params)]
+    found = []
+    for i in wanted:
+        try:
+            found.append(term_of(shares_of(op, [i], Symbolic(g), values, params)[0][1]))
+        except Exception as error:  # users' code may fail on a formula in any way
+            if isinstance(error, RuntimeError) and str(error).startswith(f"{op.name} has no "):
+                raise  # there is no such rule, as backward() would say too
+            # Its result may be as broadcast as the output is, which only running it would tell.
+            result = make(UnseenRule(op, i), (g, *saved), params, saved[i + 1].form)
+            if saved[i + 1].shape != saved[0].shape:
+                result = make(SUM_LIKE, (result, saved[i + 1]), {}, result.form)
+            found.append(result)
+    return found
+
+
+def sum_like(g: Any, x: Any) -> Any:
+    """`g`, added up over the axes along which `x` was repeated."""
+    g = np.sum(g, axis=tuple(range(np.ndim(g) - np.ndim(x))))
+    return np.sum(g, axis=tuple(i for i, n in enumerate(np.shape(x)) if n == 1), keepdims=True)
+
+
+SUM_LIKE = Op("sum_like", sum_like)
+
+
+def fitted(share: Term, like: Term) -> Term:
+    """`share` in the shape of the input that it belongs to."""
+    return term_of(unbroadcast(Symbolic(share), like.shape))
+
+
+def total(terms: Sequence[Term]) -> Term:
+    result = terms[0]
+    for term in terms[1:]:
+        result = make(OPS["add"], (result, term), {})
+    return result

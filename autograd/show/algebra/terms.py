@@ -1,0 +1,206 @@
+"""Formulas as data. Each knows its shape, so that no rewrite can lose a broadcast unnoticed."""
+
+from __future__ import annotations
+
+import weakref
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from ...graph import Node
+from ...ops import OPS, Op, Params, Value
+
+Shape = tuple[int, ...]
+Form = tuple[Shape, np.dtype[Any]]
+
+# Arrays that a formula can spell out.
+ARANGE = Op("arange", lambda n: np.arange(n))
+EYE = Op("eye", lambda n: np.eye(n))
+ARRAY = Op("array", lambda values: np.array(values))
+OUTER = Op("outer", np.outer)
+ONE_HOT = Op("one_hot", lambda labels, n: 1.0 * (labels[..., None] % n == np.arange(n)), composite=True)
+
+
+class Term:
+    """`op(*args, **params)`; or, with no `op`, a name or a number. Equal formulas are one object."""
+
+    __slots__ = ("__weakref__", "args", "dtype", "node", "op", "params", "shape", "size")
+
+    def __init__(self, op: Op | None, args: tuple[Term, ...], params: Params, form: Form) -> None:
+        self.op, self.args, self.params = op, args, params
+        self.shape, self.dtype = form
+        self.size: int = 1 + sum(arg.size for arg in args)  # how many names, numbers and operations
+        self.node: Node | None = None  # the step of the recorded graph that it stands for, if any
+
+    @property
+    def form(self) -> Form:
+        return self.shape, self.dtype
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    def is_a(self, *names: str) -> bool:
+        """Whether it is one of these built-in operations, and not a user's of the same name."""
+        return self.op is not None and self.op.name in names and OPS.get(self.op.name) is self.op
+
+    @property
+    def is_elementwise(self) -> bool:
+        return self.op is not None and self.op.kind == "elementwise"
+
+    def known_value(self) -> Value:
+        return self.node.known_value() if self.node else None
+
+    def with_args(self, args: Iterable[Term]) -> Term:
+        """The same step on other inputs, which may change its shape only if it is elementwise."""
+        args = tuple(args)
+        if args == self.args:
+            return self
+        assert self.op is not None
+        return make(self.op, args, self.params, None if self.is_elementwise else self.form)
+
+
+class Number(Term):
+    __slots__ = ("value",)
+
+    def __init__(self, value: float) -> None:
+        super().__init__(None, (), {}, ((), np.dtype(type(value))))
+        self.value = value
+
+
+class Symbol(Term):
+    """A name: for an input or, with a `definition`, for the left side of a line."""
+
+    __slots__ = ("definition", "name", "of")
+
+    def __init__(self, name: str, form: Form, definition: Term | None = None, of: Symbol | None = None):
+        super().__init__(None, (), {}, form)
+        self.name, self.definition = name, definition
+        self.of = of  # what it is the gradient of
+
+
+_KNOWN: weakref.WeakValueDictionary[Hashable, Term] = weakref.WeakValueDictionary()
+
+
+def number(value: Any) -> Term:
+    value = value.item() if isinstance(value, np.generic | np.ndarray) else value
+    value = float(value) if isinstance(value, np.floating) else value
+    return _KNOWN.setdefault(repr(value), Number(value))
+
+
+def is_number(term: Term, value: float) -> bool:
+    return isinstance(term, Number) and term.value == value
+
+
+def constant(array: Any) -> Term:
+    """A plain number or array that a rule has brought in."""
+    array = np.asarray(array)
+    if array.dtype.kind not in "fiub":
+        raise TypeError(f"a formula holds real numbers, not {array.dtype}")
+    if not array.size or not array.ndim or (array == array.flat[0]).all():
+        return spread(number(array.flat[0] if array.size else array.dtype.type(0)), array.shape)
+    n = len(array)
+    if array.ndim == 1 and array.dtype.kind in "iu" and np.array_equal(array, np.arange(n)):
+        return make(ARANGE, (), {"n": n})
+    if array.shape == (n, n) and array.dtype.kind == "f" and np.array_equal(array, np.eye(n)):
+        return make(EYE, (), {"n": n})
+    return make(ARRAY, (), {"values": array.tolist()})
+
+
+def make(op: Op, args: Sequence[Term], params: Params, form: Form | None = None) -> Term:
+    key = (op, tuple(args), _frozen(params))
+    term = _KNOWN.get(key)
+    if term is None:
+        term = _KNOWN[key] = Term(op, tuple(args), params, form or _form(op, args, params))
+    return term
+
+
+def call(name: str, *args: Term, **params: Any) -> Term:
+    return make(OPS[name], args, params)
+
+
+def spread(term: Term, shape: Shape) -> Term:
+    """`term`, broadcast to `shape` if it does not have it yet."""
+    if term.shape == shape:
+        return term
+    return make(OPS["broadcast_to"], (bare(term),), {"shape": shape}, (shape, term.dtype))
+
+
+def bare(term: Term) -> Term:
+    while term.is_a("broadcast_to"):
+        term = term.args[0]
+    return term
+
+
+def arithmetic(name: str, *args: Term) -> Term:
+    """Arithmetic on real numbers, even if these are truth values or small integers that would wrap round."""
+    arrays = [arg for arg in args if not isinstance(arg, Number)]
+    if arrays and all(arg.dtype.kind != "f" for arg in args):
+        narrow = all(arg.dtype != np.int64 for arg in arrays)
+        if narrow and not (name == "divide" or (name == "multiply" and all(a.dtype == bool for a in arrays))):
+            args = tuple(call("multiply", number(1.0), a) if a is arrays[0] else a for a in args)
+    return call(name, *args)
+
+
+def parts(*terms: Term) -> list[Term]:
+    """Every distinct part, down to the names, with inputs before their uses."""
+    found: dict[Term, None] = {}
+
+    def visit(term: Term) -> None:
+        if term not in found:
+            for arg in term.args:
+                visit(arg)
+            found[term] = None
+
+    for term in terms:
+        visit(term)
+    return list(found)
+
+
+def symbols_in(*terms: Term) -> list[Symbol]:
+    return [part for part in parts(*terms) if isinstance(part, Symbol)]
+
+
+def substitute(term: Term, replacement: Callable[[Term], Term | None]) -> Term:
+    """Replace parts, the outermost first, with others of the same shape."""
+    new = replacement(term)
+    return new or term.with_args([substitute(arg, replacement) for arg in term.args])
+
+
+def _frozen(x: Any) -> Hashable:
+    if isinstance(x, dict):
+        return tuple((key, _frozen(value)) for key, value in x.items())
+    if isinstance(x, tuple | list):
+        return type(x), *map(_frozen, x)
+    plain = x is None or x is ... or isinstance(x, int | float | str | slice | np.generic | np.dtype)
+    return repr(x) if plain else id(x)  # the term keeps `x` alive, and so its id
+
+
+@np.errstate(all="ignore")
+def _form(op: Op, args: Sequence[Term], params: Params) -> Form:
+    """The shape and dtype of a result, from NumPy itself, on stand-ins that take no memory."""
+    if op.kind == "elementwise":
+        ones = [arg.value if isinstance(arg, Number) else np.ones(1, arg.dtype) for arg in args]
+        if all(isinstance(arg, Number) for arg in args):
+            ones = [np.ones(1, arg.dtype) for arg in args]
+        return np.broadcast_shapes(*[arg.shape for arg in args]), op.forward(*ones, **params).dtype
+    if op is OPS["matmul"]:  # which would take as long as the product itself
+        a, b = args
+        batch = np.broadcast_shapes(a.shape[:-2], b.shape[:-2])
+        return (*batch, *a.shape[-2:-1], *(b.shape[-1:] if b.ndim > 1 else ())), np.result_type(
+            a.dtype, b.dtype
+        )
+    result = np.asarray(op.forward(*map(_stand_in, args), **params))
+    return result.shape, result.dtype
+
+
+def _stand_in(term: Term) -> Value:
+    if isinstance(term, Number):
+        return term.value
+    if term.dtype == bool and (mask := term.known_value()) is not None:
+        return mask  # as an index, its values decide the shape
+    n = term.shape[-1] if term.ndim else 0
+    if term.dtype.kind == "f" and term.shape[-2:] == (n, n):  # which `solve` and its like accept
+        return np.broadcast_to(np.eye(n, dtype=term.dtype), term.shape)
+    return np.broadcast_to(term.dtype.type(term.dtype.kind in "fb"), term.shape)

@@ -1,0 +1,234 @@
+"""Small exact rewrites that need no algebra system. Each is a function that returns a term or None."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from ...ops import indexing
+from .terms import (
+    ARANGE,
+    ONE_HOT,
+    OUTER,
+    Number,
+    Term,
+    arithmetic,
+    bare,
+    call,
+    is_number,
+    make,
+    number,
+    spread,
+)
+
+ALL = slice(None)
+
+
+def tidy(term: Term) -> Term:
+    """`term`, of the same shape, with every rewrite applied from the inside out."""
+    return tidy_top(term.with_args(map(tidy, term.args))) if term.args else term
+
+
+def tidy_top(term: Term) -> Term:
+    for rewrite in REWRITES:
+        if (new := rewrite(term)) is not None:
+            return spread(tidy(new), term.shape)
+    return term
+
+
+def implicit_broadcast(term: Term) -> Term | None:
+    """An elementwise step broadcasts by itself, so the broadcast can move outside it."""
+    if not (term.is_elementwise or term.is_a("broadcast_to")):
+        return None
+    if term.is_a("broadcast_to") and term.args[0].shape == term.shape:
+        return term.args[0]
+    return term.with_args(map(bare, term.args)) if any(a.is_a("broadcast_to") for a in term.args) else None
+
+
+def moved_number(term: Term) -> Term | None:
+    """Wherever the entries of a constant array go, they stay what they were."""
+    if term.is_a("reshape", "transpose", "getitem") and not (x := bare(term.args[0])).shape:
+        # How many entries a mask picks is not known from shapes.
+        return None if any(index.dtype == bool for index in term.args[1:]) else x
+    return None
+
+
+def neutral(term: Term) -> Term | None:
+    """x * 1, x + 0 and their like."""
+    if term.is_a("positive") or (term.is_a("negative") and term.args[0].is_a("negative")):
+        return term.args[0] if term.is_a("positive") else term.args[0].args[0]
+    if term.is_a("negative") and isinstance(x := term.args[0], Number):
+        return number(-x.value)
+    if not term.is_a("add", "subtract", "multiply", "divide", "power"):
+        return None
+    a, b = term.args
+    unit = 0 if term.is_a("add", "subtract") else 1
+    if is_number(b, unit) and a.dtype.kind == "f":
+        return a
+    if is_number(a, unit) and b.dtype.kind == "f" and term.is_a("add", "multiply"):
+        return b
+    return None
+
+
+def needless_cast(term: Term) -> Term | None:
+    if not term.is_a("astype", "truncate", "not_equal"):
+        return None
+    x = term.args[0]
+    if term.is_a("not_equal"):
+        return x if x.dtype == bool and is_number(term.args[1], 0) else None
+    if isinstance(x, Number):
+        return number(term.dtype.type(x.value))
+    return x if x.dtype == term.dtype or x.dtype.kind == term.dtype.kind == "f" else None
+
+
+def plain_division(term: Term) -> Term | None:
+    """`ratio` differs from division only at 0 / 0."""
+    return arithmetic("divide", *term.args) if term.is_a("ratio") else None
+
+
+def needless_move(term: Term) -> Term | None:
+    if not term.is_a("reshape", "transpose", "getitem", "sum", "mean"):
+        return None
+    x = term.args[0]
+    if term.is_a("transpose"):
+        axes = term.params["axes"]
+        if x.is_a("transpose"):
+            return call("transpose", x.args[0], axes=tuple(x.params["axes"][i] for i in axes))
+        return x if axes == tuple(range(x.ndim)) else None
+    if term.is_a("getitem"):
+        whole = all(part is ... or (isinstance(part, slice) and part == ALL) for part in term.params["index"])
+        return x if whole else None
+    if term.shape == x.shape and (term.is_a("reshape") or x.dtype.kind == "f"):
+        return x
+    if term.is_a("reshape") and x.is_a("reshape"):
+        return call("reshape", x.args[0], shape=term.shape)
+    if term.is_a("reshape") and x.is_a("sum"):
+        for keepdims in (True, False):
+            if (other := call("sum", *x.args, axis=x.params["axis"], keepdims=keepdims)).shape == term.shape:
+                return other
+    return None
+
+
+def transposed_product(term: Term) -> Term | None:
+    """(A @ B.T).T is B @ A.T."""
+    if term.is_a("transpose") and term.ndim == 2 and (x := term.args[0]).is_a("matmul"):
+        a, b = x.args
+        if a.ndim == b.ndim == 2 and (a.is_a("transpose") or b.is_a("transpose")):
+            return call("matmul", call("transpose", b, axes=(1, 0)), call("transpose", a, axes=(1, 0)))
+    return None
+
+
+def outer_product(term: Term) -> Term | None:
+    if not term.is_a("multiply") or term.ndim != 2:
+        return None
+    column, row = term.args
+    if row.is_a("getitem", "reshape") and row.shape == (1, term.shape[1]) and _adds_an_axis(row):
+        row = row.args[0]
+    if row.shape == term.shape[1:] and column.shape == (term.shape[0], 1) and _adds_an_axis(column):
+        return make(OUTER, (column.args[0], row), {}, term.form)
+    return None
+
+
+def _adds_an_axis(term: Term) -> bool:
+    if term.is_a("getitem"):
+        keeps = (p is None or p is ... or (isinstance(p, slice) and p == ALL) for p in term.params["index"])
+        return term.args[0].ndim == 1 and all(keeps)
+    return term.is_a("reshape") and term.args[0].ndim == 1
+
+
+def repeated_sum(term: Term) -> Term | None:
+    """The sum of n copies is n times one."""
+    if not (term.is_a("sum") and term.args[0].is_a("broadcast_to")):
+        return None
+    whole, x, axis = term.args[0], bare(term.args[0]), term.params["axis"]
+    shape = (1,) * (whole.ndim - x.ndim) + x.shape
+    if any(shape[i] != 1 for i in axis) or (x.shape and not term.params["keepdims"]):
+        return None
+    return arithmetic("multiply", number(math.prod(whole.shape[i] for i in axis)), x)
+
+
+def one_hot(term: Term) -> Term | None:
+    """One number put into each row, at the place of its label; and the rows of that add up to 1."""
+    if term.is_a("sum") and term.args[0].op is ONE_HOT and term.params["axis"] == (term.args[0].ndim - 1,):
+        return number(1)
+    if term.is_a("scatter") and term.ndim == 2 and len(term.args) == 3:
+        piece, rows, labels = term.args
+        picks = len(index := term.params["indices"][0]) == 2 and all(p is indexing.ARRAY for p in index)
+        if picks and rows.op is ARANGE and rows.shape == labels.shape == term.shape[:1]:
+            if labels.dtype != bool and not bare(piece).shape:
+                marks = make(ONE_HOT, (labels,), {"n": term.shape[1]}, (term.shape, np.dtype(float)))
+                return call("multiply", bare(piece), marks)
+    return None
+
+
+def probabilities(term: Term) -> Term | None:
+    """exp(log_softmax(z)) is softmax(z)."""
+    if term.is_a("exp") and (x := term.args[0]).is_a("log_softmax"):
+        return call("softmax", *x.args, **x.params)
+    return None
+
+
+def _opposite(a: Term, b: Term) -> bool:
+    return any(x.is_a("logical_not") and x.args[0] is y for x, y in ((a, b), (b, a)))
+
+
+def logic(term: Term) -> Term | None:
+    """The masks that say which entries `where` took: on truth values, + is "or"."""
+    if not term.is_a("add", "bitwise_or", "bitwise_and") or any(x.dtype != bool for x in term.args):
+        return None
+    a, b = term.args
+    decides = not term.is_a("bitwise_and")
+    if _opposite(a, b) or is_number(a, decides) or is_number(b, decides):
+        return number(decides)
+    return a if a is b or isinstance(b, Number) else b if isinstance(a, Number) else None
+
+
+def choice(term: Term) -> Term | None:
+    """A `where` whose answer is known: from its condition, its branches, or a `where` round it."""
+    if term.is_a("add") and all(x.is_a("where") for x in term.args):
+        (c, a, b), (d, p, q) = (x.args for x in term.args)
+        if c is d:
+            return call("where", c, arithmetic("add", a, p), arithmetic("add", b, q))
+    if not term.is_a("where"):
+        return None
+    condition, a, b = term.args
+    if isinstance(condition, Number) or a is b:
+        known = b if is_number(condition, 0) else a
+        return known if known.dtype != bool or term.dtype == bool else None
+    if condition.is_a("logical_not"):
+        return call("where", condition.args[0], b, a)
+    branches = _given(a, condition, 1), _given(b, condition, 2)
+    return None if branches == (a, b) else call("where", condition, *branches)
+
+
+def _given(term: Term, condition: Term, branch: int) -> Term:
+    if term.is_a("where") and (
+        term.args[0] is condition or (branch == 1 and _implies(condition, term.args[0]))
+    ):
+        return _given(term.args[branch], condition, branch) if term.args[branch].dtype != bool else term
+    return (
+        term.with_args(_given(arg, condition, branch) for arg in term.args) if term.is_elementwise else term
+    )
+
+
+def _implies(a: Term, b: Term) -> bool:
+    return a is b or (a.is_a("bitwise_and") and a.dtype == bool and any(_implies(x, b) for x in a.args))
+
+
+REWRITES: list[Callable[[Term], Term | None]] = [
+    implicit_broadcast,
+    moved_number,
+    logic,
+    neutral,
+    needless_cast,
+    plain_division,
+    needless_move,
+    transposed_product,
+    outer_product,
+    repeated_sum,
+    one_hot,
+    probabilities,
+    choice,
+]

@@ -1,4 +1,4 @@
-"""Draws the pictures of the manual into out/, or into the folder given: python demos/gallery.py docs/images"""
+"""Draws the pictures of the manual into out/, or into the folder that is given, such as docs/images."""
 
 import sys
 from pathlib import Path

@@ -39,8 +39,8 @@ def to_dot(scene: Scene, colours: dict[str, str], width: float | None) -> str:
             "ordering": "in",
             "ranksep": "0.36",
             "nodesep": "0.18",
-            "pad": "0.2",
-            "pack": "22",
+            "pad": "0.13",
+            "pack": "12",
             "packmode": "array_ict1",
             "bgcolor": colours["page"],
             "fontname": FONT,
@@ -70,7 +70,7 @@ class _Writer:
             for item in stage.items():
                 if item not in self.placed:
                     self.placed.add(item)
-                    shown[item] = item
+                    shown[item] = replace(item, layers=stage.item.layers)  # a leaf goes with its first use
                 elif item not in shown:  # it is repeated, by name only, so that no arrow has to travel back
                     name = f"{item.id}_row{number}"
                     shown[item] = replace(item, id=name, lines=[], shape="", layers=stage.item.layers)
@@ -194,7 +194,7 @@ class _Writer:
 
 def _unseen_box(name: str) -> Any:
     """A cluster, so that `pack` keeps its parts together and leaves it in its turn."""
-    return graphviz.Digraph(f"cluster_{name}", graph_attr={"peripheries": "0", "margin": "0"})
+    return graphviz.Digraph(f"cluster_{name}", graph_attr={"peripheries": "0", "margin": "5"})
 
 
 def _table(cells: Iterable[str]) -> str:

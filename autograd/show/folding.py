@@ -42,14 +42,12 @@ class Span:
 def layers_of(steps: list[Node]) -> list[Layer]:
     """Every call of a Module, each before those inside it."""
     orders = [step.order for step in steps]
-    calls = [
-        (bisect_right(orders, start), i + 1, outward, label)
-        for i, step in enumerate(steps)
-        for outward, (label, start) in enumerate(step.scopes)
-    ]
+    # A call with several results has marked each of them, and ends at the last.
+    stops = {call: i + 1 for i, step in enumerate(steps) for call in step.scopes}
+    calls = [(bisect_right(orders, began), stop, began, label) for (label, began), stop in stops.items()]
     layers: list[Layer] = []
     around: list[Layer] = []
-    for start, stop, _, label in sorted(calls, key=lambda call: (call[0], -call[1], -call[2])):
+    for start, stop, _, label in sorted(calls, key=lambda call: (call[0], -call[1], call[2])):
         while around and around[-1].stop <= start:
             around.pop()
         if start < stop and (not around or stop <= around[-1].stop):  # threads can make calls overlap

@@ -7,8 +7,6 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-import numpy as np
-
 from ..graph import Node, ancestors
 from ..tensor import Tensor
 
@@ -101,7 +99,7 @@ def _names_in(namespace: Mapping[str, Any], nodes: list[Node]) -> dict[Node, str
 
 def _contents(path: str, value: Any, seen: set[int], depth: int) -> Iterator[tuple[str, Any]]:
     """The Tensors and arrays in `value`, each with the Python that reaches it."""
-    if isinstance(value, (Tensor, np.ndarray)):
+    if hasattr(type(value), "__array__"):
         yield path, value
     elif depth and _holds_others(type(value)) and id(value) not in seen:
         seen.add(id(value))

@@ -10,10 +10,12 @@ from typing import Any
 
 from ..graph import Node
 from ..ops import Op
+from ..ops.indexing import getitem
+from ..ops.updates import setitem
 from .algebra.local import local_derivative
 from .readings import number
 
-SIGNS = {"*": "×", "-": "−", "<=": "≤", ">=": "≥", "!=": "≠"}
+SIGNS = {"*": "×", "-": "−", "<=": "≤", ">=": "≥", "!=": "≠", "[]": "[…]"}
 ANY_ORDER = {"+", "*", "==", "!=", "&", "|", "^", "maximum", "minimum"}
 LONGEST_SETTING = 24
 MOST_LINES = 4
@@ -44,8 +46,10 @@ def expression(node: Node, operands: Sequence[str]) -> str:
     """The whole step: `a − b`, `tanh(z)`, `x[1:, 0]`."""
     op = node.as_written()[0]
     assert op is not None
-    if op.name == "getitem":
-        return operands[0] + _index(node, operands)
+    if op is getitem:
+        return operands[0] + _index(node, operands[1:])
+    if op is setitem:
+        return f"{operands[0]}.at{_index(node, operands[2:])}.set({operands[1]})"
     if op.symbol == "T" and len(node.shape) <= 2 and not _settings(node):
         return f"{operands[0]}.T"
     if is_sign(op) and len(operands) == 1:
@@ -65,8 +69,10 @@ def label(node: Node, operands: Sequence[str], plain: bool) -> list[str]:
     """
     op = node.as_written()[0]
     assert op is not None
-    if op.name == "getitem":
-        return [_index(node, operands)]
+    if op is getitem:
+        return [_index(node, operands[1:])]
+    if op is setitem:
+        return [expression(node, operands)]
     if plain and (not is_sign(op) if len(operands) == 1 else op.symbol in ANY_ORDER):
         return [symbol(op), *_settings(node)]
     if is_sign(op) and len(operands) <= 2:
@@ -89,7 +95,7 @@ class Derivative:
         text = local_derivative(node, i, lambda x: f"_{self._values.index(x)}_")
         text = re.sub(r"\b\d+\.\d+(e[-+]\d+)?", lambda digits: number(float(digits[0])), text)
         text = re.sub(r"\*\*2(?![\d.])", "²", text).replace(" * ", " × ")
-        text = re.sub(r"-", "−", text).replace("sigmoid(", "σ(")
+        text = re.sub(r"-", "−", text).replace(":−", ":-").replace("sigmoid(", "σ(")
         text = re.sub(r"\s*[<>!]=\s*", lambda sign: f" {SIGNS[sign[0].strip()]} ", text)
         bare = re.sub(r"\([^()]*\)", "", re.sub(r"\([^()]*\)", "", text))
         if self.is_factor and re.search(r"^−| [+−<>≤≥≠=&|]", bare):
@@ -151,8 +157,8 @@ def _settings(node: Node) -> list[str]:
     return shown
 
 
-def _index(node: Node, operands: Sequence[str]) -> str:
-    arrays = iter(operands[1:])
+def _index(node: Node, indices: Sequence[str]) -> str:
+    arrays = iter(indices)
 
     def written(part: Any) -> str:
         if isinstance(part, slice):

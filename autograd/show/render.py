@@ -41,8 +41,8 @@ def to_svg(dot: str, description: str, follow_reader: bool) -> str:
     assert opening
     width, height, rest = opening.groups()
     return (
-        f'<svg class="chainrule{" auto" * follow_reader}" width="{width}" height="{height}" {rest} role="img" '
-        f'aria-label="{html.escape(description)}" style="max-width:100%;height:auto">'
+        f'<svg class="chainrule{" auto" * follow_reader}" width="{width}" height="{height}" {rest} '
+        f'role="img" aria-label="{html.escape(description)}" style="max-width:100%;height:auto">'
         f"{_dark_style() if follow_reader else ''}{svg[opening.end() :]}"
     )
 

@@ -15,6 +15,7 @@ from ..ops.indexing import getitem
 from ..ops.linalg import matmul
 from ..ops.reductions import mean, total
 from ..ops.shape import transpose
+from ..ops.updates import setitem
 from . import notation, readings
 from .folding import Layer, Span, layers_of, outline
 from .naming import Graph
@@ -38,7 +39,7 @@ class Item:
     title: str
     shape: str = ""
     lines: list[tuple[Role, str]] = field(default_factory=list)
-    layers: tuple[Layer, ...] = ()  # the boxes round it, outermost first
+    layers: tuple[Layer, ...] = ()  # the boxes round a stage and its results, outermost first
     named: bool = True  # false if we made the title up
     node: Node | None = None
 
@@ -152,14 +153,14 @@ class Scene:
 
     # Values
 
-    def _card(self, node: Node, layers: tuple[Layer, ...] = ()) -> Item:
+    def _card(self, node: Node) -> Item:
         if node in self._cards:
             return self._cards[node]
         span = self._span_of.get(node)
         kind: Kind = "intermediate" if span else "parameter" if node.requires_grad else "data"
         named = node in self.graph.names
         shape = notation.dimensions(node.shape)
-        card = Item(next(self._ids), kind, self.name(node), shape, self._readings(node), layers, named, node)
+        card = Item(next(self._ids), kind, self.name(node), shape, self._readings(node), (), named, node)
         self._cards[node] = card
         if span:
             stage = self._stages[span]
@@ -213,8 +214,8 @@ class Scene:
         if len(sources) > MOST_OPERANDS:
             sources = self._thin_out(stage, sources)
         for i, source in sources:
-            card = self._card(source, stage.item.layers)
-            stage.inputs.append(self._link(card, stage.item, source.requires_grad and node.requires_grad, i))
+            flows = source.requires_grad and node.requires_grad
+            stage.inputs.append(self._link(self._card(source), stage.item, flows, i))
         plain = len(sources) == len(operands) and self.transposes.isdisjoint(operands)
         stage.item.title, *rest = notation.label(node, self.operand_names(node), plain)
         stage.item.lines = [("text", line) for line in rest]
@@ -230,12 +231,12 @@ class Scene:
                 lines.append("to each entry")
             elif local.is_factor and not node.shape and not local.is_constant:
                 lines.append(f"= {self.g} × {readings.factor(readings.share(node, i, 1))}")
-        rest: list[tuple[Role, str]] = [("gradient", line) for line in lines[1:]]
-        link.label = Item(f"{link.id}_label", "derivative", lines[0], "", rest, link.target.layers)
+        link.label = Item(f"{link.id}_label", "derivative", lines[0])
+        link.label.lines = [("gradient", line) for line in lines[1:]]
 
     def operand_names(self, node: Node) -> list[str]:
         operands = self.graph.inputs[node]
-        if len(operands) > MOST_OPERANDS and node.as_written()[0] is not getitem:
+        if len(operands) > MOST_OPERANDS and node.as_written()[0] not in (getitem, setitem):
             return [*map(self.name, operands[:2]), "…", self.name(operands[-1])]
         return [self.name(x) for x in operands]
 
@@ -249,7 +250,7 @@ class Scene:
                 others.append(source)
         leaves = self._link_from_blocks(stage, others)
         if leaves:
-            more = Item(next(self._ids), "fold", _count(len(leaves), "more input"), layers=stage.item.layers)
+            more = Item(next(self._ids), "fold", _count(len(leaves), "more input"))
             more.lines = self._faults(leaves)
             stage.inputs.append(self._link(more, stage.item, any(x.requires_grad for x in leaves)))
         return [*kept, sources[-1]]
@@ -275,8 +276,7 @@ class Scene:
             if len(few) <= MOST_AT_A_BLOCK:
                 break
         for source in drawn + few:
-            card = self._card(source, stage.item.layers)
-            stage.inputs.append(self._link(card, stage.item, source.requires_grad))
+            stage.inputs.append(self._link(self._card(source), stage.item, source.requires_grad))
         if own:
             stage.item.lines.append(("text", _count(sum(math.prod(x.shape) for x in own), "parameter")))
         if len(others) > len(few):

@@ -143,7 +143,7 @@ class _Backward:
         [formula] = local.lines(scene.name, upstream=self.d(node))
         first = f"{self.d(source)} {equals} {formula}"
         if local.is_factor and source.shape != node.shape:
-            first += f", summed to {f'shape {notation.dimensions(source.shape)}' if source.shape else 'one number'}"
+            first += f", summed to shape {notation.dimensions(source.shape)}" if source.shape else ", summed"
         upstream, total = scene.gradient(node), scene.gradient(source)
         share = readings.share(node, i, upstream)
         if share is None:

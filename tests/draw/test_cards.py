@@ -167,6 +167,7 @@ def test_equal_leaves_stay_apart():
         (lambda a, b: np.arctan2(b, a), ["arctan2", "(b, a)"]),
         (lambda a, b: a.sum(axis=0), ["sum", "axis=0"]),
         (lambda a, b: a[1:, 0], ["[1:, 0]"]),
+        (lambda a, b: a.at[:, :].set(b), ["a.at[:, :].set(b)"]),
     ],
 )
 def test_an_operation_says_which_operand_is_which(function, lines):

@@ -62,7 +62,7 @@ def loop():
 
 
 def faults():
-    x, w = Tensor(0.0, requires_grad=True), Tensor(20.0, requires_grad=True)
+    x, w = Tensor(0.0, requires_grad=True), Tensor(10.0, requires_grad=True)
     y = np.sqrt(x) + np.tanh(w)
     return y, locals()
 

@@ -131,7 +131,7 @@ class _Writer:
         for role, text in item.lines:
             if role in FLAGS:
                 flag = self._text(text, 12, "flag text", bold=True)
-                cells.append(f'<td bgcolor="{self.colours[role]}" cellpadding="2">{flag}</td>')
+                cells.append(f'<td bgcolor="{self.colours[role]}" cellpadding="3">{flag}</td>')
             else:
                 cells.append(f"<td>{self._text(text, 12, role)}</td>")
         return _table(cells)

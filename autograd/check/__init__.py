@@ -5,7 +5,7 @@ entries of its Jacobian with the derivatives of `slopes`, and `verdict` judges t
 finds the operation and `causes` the kind of slip, for `explain`.
 """
 
-from .run import gradcheck
 from .report import GradcheckError, GradcheckInconclusive, Report
+from .run import gradcheck
 
 __all__ = ["GradcheckError", "GradcheckInconclusive", "Report", "gradcheck"]

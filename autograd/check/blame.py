@@ -64,7 +64,7 @@ class Step(NamedTuple):
 
 
 def suspects(subject: Recorded, slot: int) -> Iterator[Step]:
-    """The steps between an input and the result, the likeliest first: users' own, then those that look off."""
+    """The steps between an input and the result, likeliest first: users' own, then those that look off."""
     out = joined(subject.results(subject.x))
     path = between([subject.sources[slot]._current()], out._current())
     live = set(path)

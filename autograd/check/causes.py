@@ -11,6 +11,7 @@ import numpy as np
 from .problem import Array, Problem
 from .search import STEPS
 from .slopes import SAFETY, Slopes, along_axis, along_direction, ladder, steps_for
+from .verdict import Entry
 
 
 class Survey(NamedTuple):
@@ -42,9 +43,12 @@ class Survey(NamedTuple):
         """Whether `guess`, which is made from the numerical gradient, is what the analytic one gave."""
         given = self.analytic if given is None else given
         sharp = self.tolerance <= 1e-3 * abs(self.numerical).max()
-        slack = 1e-4 * abs(given) + self.tolerance[sharp].max(initial=0) * len(given)
-        close = abs(np.ravel(guess) - given) <= np.minimum(slack, 1e-2 * abs(given).max())
-        return bool(sharp.any() and close[sharp].all())
+        if not (sharp & self.off).any():
+            return False
+        # It must explain the disagreement, and not merely be as close as the right gradient is.
+        disagreement = abs(self.analytic - self.numerical)[sharp & self.off].max()
+        slack = 1e-4 * abs(given) + self.tolerance[sharp].max() * len(given)
+        return bool((abs(np.ravel(guess) - given) <= np.minimum(slack, disagreement / 100))[sharp].all())
 
 
 def survey(problem: Problem, i: int) -> Survey:
@@ -95,9 +99,9 @@ def _elementwise(problem: Problem, span: slice) -> tuple[Array, Array]:
     return problem.upstream * value, abs(problem.upstream) * tolerance
 
 
-def cause(found: Survey, sizes: set[int]) -> str | None:
+def cause(found: Survey, entry: Entry, sizes: set[int]) -> str | None:
     """The first slip that explains the pattern. `sizes` are the lengths of the axes in play."""
-    tests = (_values(found, sizes), _arrangement(found), _part(found))
+    tests = (_values(found, sizes), _arrangement(found), _part(found), _link(found, entry))
     return next(itertools.chain(*tests), None)
 
 
@@ -115,21 +119,16 @@ def misused_upstream(problem: Problem) -> str | None:
 def _values(found: Survey, sizes: set[int]) -> Iterator[str]:
     analytic, numerical = found.analytic, found.numerical
     if not np.isfinite(analytic).all():
-        yield "the rule gives NaN or infinity where the derivative is finite: look for 0/0, 0 * inf or an overflow"
+        yield "the rule gives NaN or infinity, but the derivative is finite: look for 0/0 or an overflow"
     if not analytic.any():
         yield "the gradient is all zeros: a term is missing, or the graph is cut (.data, .item(), .detach())"
     k = int(np.argmax(abs(numerical) / found.tolerance))
     factor = analytic[k] / numerical[k]
-    if (
-        np.isfinite(factor)
-        and factor
-        and np.all(
-            abs(analytic - factor * numerical)
-            <= abs(factor) * found.tolerance + min(1e-4, abs(factor - 1) / 10) * abs(analytic)
-        )
-    ):
-        if found.off.sum() > 1 or len(analytic) == 1:
-            yield from _factor(float(factor), sizes, len(analytic) > 1)
+    slack = abs(factor) * found.tolerance + min(1e-4, abs(factor - 1) / 10) * abs(analytic)
+    large = np.fmax(abs(numerical), abs(analytic / factor)) >= 1e-6 * abs(numerical[k])  # others may be noise
+    scaled = (abs(analytic - factor * numerical) <= slack)[large].all() and 0 < abs(factor) < np.inf
+    if scaled and found.off[k] and (found.off.sum() > 1 or len(analytic) == 1):
+        yield from _factor(float(factor), sizes, large.sum() > 1)
 
 
 def _factor(factor: float, sizes: set[int], sure: bool) -> Iterator[str]:
@@ -137,16 +136,15 @@ def _factor(factor: float, sizes: set[int], sure: bool) -> Iterator[str]:
         yield "wrong sign: the gradient is -1 times the right one"
     size = max(abs(factor), 1 / abs(factor))
     n, large = round(size), abs(factor) > 1
-    sign = " (and the sign is wrong)" if factor < 0 else ""
-    if n > 1 and abs(size - n) < 1e-4 * n:
-        hint = f": a factor {'1/' if large else ''}{n} is missing"
-        if n in sizes:
-            hint = f". {n} is the length of an axis: " + (
-                "is a division by m missing, or a sum written for a mean?"
-                if large
-                else "is there a division by m too many, or a mean written for a sum?"
+    if n > 1 and abs(size - n) < 1e-4 * n and (n in sizes or n <= 100):
+        text = f"a constant factor: the gradient is {n} times too {'large' if large else 'small'}"
+        text += ", with the wrong sign" if factor < 0 else ""
+        if n in sizes and n > 2:
+            slip = (
+                "missing, or a sum used for a mean" if large else "too many, or a mean used for a sum"
             )
-        yield f"a constant factor: the gradient is {n} times too {'large' if large else 'small'}{sign}{hint}"
+            text += f". {n} is the length of an axis: is a division by m {slip}?"
+        yield text
     if sure:
         yield f"a constant factor: the gradient is {factor:.7g} times the right one"
 
@@ -190,7 +188,7 @@ def _sums(found: Survey, right: Array) -> Iterator[str]:
 
 def _part(found: Survey) -> Iterator[str]:
     problem, off = found.problem, found.off
-    if problem.y.size > len(found.members) and found.whole:
+    if problem.y.size > len(found.members) and found.whole and off.any():
         # An input that is broadcast gets a share from many outputs. Are some of them simply left out?
         i = int(found.members[np.argmax(off)])
         slopes = along_axis(problem, i, steps_for(problem.x[i])).best
@@ -198,12 +196,22 @@ def _part(found: Survey) -> Iterator[str]:
         given = np.array([problem.pull(problem.unit(j))[i] for j in moved])
         right = np.isclose(given, slopes.value[moved], rtol=1e-3, atol=0)
         if right.any() and not right.all() and not given[~right].any():
-            yield "a missing sum: this input is used by several outputs, and only some of their shares are added"
+            yield "a missing sum: several outputs use this input, and only some of their shares are added"
     if not off.all() and not found.analytic[off].any():
         yield "the gradient is 0 in places where it should not be: look at a mask, a cut-off or an index"
     gap = found.analytic - found.numerical
     if len(gap) > 2 and found.fits(found.numerical + gap.mean()) and np.ptp(gap) < 1e-3 * abs(gap.mean()):
         yield f"a constant term: every element is off by {gap.mean():.4g}"
+
+
+def _link(found: Survey, entry: Entry) -> Iterator[str]:
+    """The rule and the function may differ on whether this output depends on this input at all."""
+    if found.problem.y.size == 1:
+        return
+    if entry.analytic == 0:
+        yield "a missing sum or term: this output depends on this input, but the rule passes nothing back"
+    if entry.distance(0) <= entry.tolerance and found.numerical[found.members == entry.i].any():
+        yield "a sum over the wrong axis, or a wrong index: this output does not depend on this input"
 
 
 def keep_axes(shape: tuple[int, ...]) -> str:

@@ -60,10 +60,10 @@ def wrong_value(
     slot = inputs.slots[found.slot]
 
     why = misused_upstream(problem)
-    if culprit and culprit.entry is not first:  # the pattern is plainest at the operation itself
+    if culprit:  # the pattern is plainest at the operation itself
         local = culprit.entry
-        why = misused_upstream(culprit.problem) or cause(survey(local.problem, local.i), sizes) or why
-    why = why or cause(found, sizes) or (None if shape is None else shape_cause(shape, slot.shape))
+        why = misused_upstream(culprit.problem) or cause(survey(local.problem, local.i), local, sizes) or why
+    why = why or cause(found, entry, sizes) or (None if shape is None else shape_cause(shape, slot.shape))
     if first.status == "isolated":
         why = "the rule is right on both sides of this point: look at how it treats the point itself"
 
@@ -73,11 +73,7 @@ def wrong_value(
         numerical = (
             f"{entry.left:.{digits}g} from the left and {entry.right:.{digits}g} from the right (a kink)"
         )
-    share = (
-        f" (off by {100 * entry.miss / abs(entry.right):.3g}%)"
-        if entry.right and entry.miss < math.inf
-        else ""
-    )
+    share = f" (off by {100 * entry.miss / abs(entry.right):.3g}%)" if entry.miss < abs(entry.right) else ""
     rows = {
         "worst": f"d {outputs.label(entry.j)} / d {inputs.label(entry.i)}, at {entry.problem.point(entry.i)}",
         "analytic": f"{entry.analytic:.{digits}g}{share}",

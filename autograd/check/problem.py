@@ -87,7 +87,7 @@ class Problem:
         narrow = any(slot.eps > EPS for slot in inputs.slots + outputs.slots)
         self.rtol = 8 * SINGLE if narrow else math.sqrt(EPS)
         # Not all ones, which would hide a rule that forgets `g`, or that mixes its entries up.
-        self.upstream = signed(np.random.default_rng(0), outputs.size) if outputs.size > 1 else np.ones(1)
+        self.upstream = signed(np.random.default_rng(0), outputs.size) if outputs.size != 1 else np.ones(1)
         self.gradient = self.pull(self.upstream)
 
     def require_testable(self) -> None:
@@ -98,10 +98,8 @@ class Problem:
                 f"the function is not finite at {where}: {self.outputs.label(j)} is {self.y[j]}. "
                 "Check it at a point inside its domain."
             )
-        if not (finite := np.isfinite(self.x)).all():
-            raise GradcheckInconclusive(
-                f"an input is not finite, so no step can be taken from it: {self.point(int(np.argmin(finite)))}"
-            )
+        if not np.isfinite(self.x).all():
+            raise GradcheckInconclusive(f"an input is not finite, so no step leads from it: {self.point()}")
         self.require_repeatable(2)
 
     def require_repeatable(self, calls: int) -> None:
@@ -112,7 +110,7 @@ class Problem:
                 j = int(np.argmax(moved))
                 raise GradcheckInconclusive(
                     f"the function is random, or keeps state: at the same point, {self.outputs.label(j)} was "
-                    f"{self.y[j]} and then {y[j]}. Draw its random numbers outside it, or seed them inside it."
+                    f"{self.y[j]} and then {y[j]}. Draw random numbers outside it, or seed them inside it."
                 )
 
     def point(self, i: int | None = None) -> str:
@@ -138,6 +136,10 @@ class Problem:
         x = self.x.copy()
         x[i] += step
         return x
+
+    def slope_at(self, x: Array, i: int) -> float:
+        """The claimed derivative by input `i`, at another point."""
+        return float(self.gradient_at(x, self.upstream)[i])
 
     def unit(self, j: int) -> Array:
         """The upstream gradient that picks out output `j`."""

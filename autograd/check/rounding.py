@@ -7,13 +7,70 @@ of the nearest stairs says how far it may be off.
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from functools import cache, partial
 
 import numpy as np
 
-from .problem import Array
+from .problem import SINGLE, Array, Problem
+from .slopes import steps_for
 
 Curve = Callable[[float], float]
+Path = Callable[[float], Array]  # from a distance to a point
+
+
+def in_function(single: Problem, i: int, slopes: tuple[float, float], miss: float, noise: float) -> float:
+    """Rounding inside the function, whose stairs are so wide that short steps see a false slope."""
+
+    def rest(path: Path, speed: float, bent: bool, t: float) -> float:
+        bend = single.slope_at(path(t / 2), i) - single.gradient[i] if bent else 0.0
+        return float(single.change(path(t))[0] - speed * t * (slopes[speed > 0] + bend))
+
+    def level(speed: float, t: float) -> float:
+        return 4 * noise + abs(speed) * t * miss / 4  # the stairs must make up for the miss, to be its cause
+
+    # Low stairs hide in the function's own curve, unless that is taken off as well.
+    for bent in (False, True) if miss < abs(slopes[1]) / 10 else (False,):
+        for path, distances, speed in _paths(single, i):
+            if speed or not bent:
+                height = stair_height(
+                    partial(rest, path, speed, bent), distances, partial(level, speed), 1e-5
+                )
+                if height > noise:
+                    return height
+    return 0.0
+
+
+def in_rule(single: Problem, i: int, miss: float) -> float:
+    """Rounding inside the backward pass, as `sigmoid(z) - y` has where it saturates."""
+    here = single.gradient[i]
+
+    def scaled(factor: float) -> float:
+        return float(single.pull(factor * single.upstream)[i] / factor)
+
+    def rise(path: Path, t: float) -> float:
+        return float(single.slope_at(path(t), i) - here)
+
+    # Where large shares cancel, another upstream gradient rounds them in another way.
+    scatter = max(abs(scaled(factor) - here) for factor in (0.59, 0.71, 0.83, 0.97))
+    if scaled(-64) == here and scatter >= miss / 8:
+        return scatter
+    for path, distances, _ in _paths(single, i):
+        if height := stair_height(partial(rise, path), distances, lambda t: miss / 2, 8 * SINGLE):
+            return height
+    return 0.0
+
+
+def _paths(single: Problem, i: int) -> Iterator[tuple[Path, Array, int]]:
+    """Ways out of a saturated point: (path, distances, speed of input `i` if it alone moves)."""
+    x = single.x[i]
+    distances = np.sort(np.append(steps_for(x, reach=2.0**10), abs(x) * np.array([0.5, 0.9, 1])))
+    distances = distances[distances > 0]
+    yield (lambda t: single.moved(i, -t)), distances, -1
+    yield (lambda t: single.moved(i, t)), distances, 1
+    if single.x.size > 1:  # one weight of a network cannot undo what all have done
+        shares = np.concatenate([4.0 ** np.arange(-24, 0), 1 - 2.0 ** -np.arange(1, 12), [1]])
+        yield (lambda t: single.x * (1 - t)), shares, 0
 
 
 def stair_height(curve: Curve, distances: Array, level: Curve, share: float) -> float:
@@ -21,26 +78,25 @@ def stair_height(curve: Curve, distances: Array, level: Curve, share: float) -> 
 
     `distances` grow. Stairs over `share` of the curve's whole range are the function's own, as `floor`'s are.
     """
-    values = np.abs([curve(t) for t in distances])
+    size = cache(lambda t: abs(curve(t)))
 
-    def crossing(level: Curve, start: float) -> tuple[float, float, float] | None:
-        past = [k for k, t in enumerate(distances) if t > start and level(t) < values[k] < np.inf]
-        if not past:
-            return None
-        low, high = max(start, distances[past[0] - 1] if past[0] else 0), distances[past[0]]
-        below, above = curve(low), curve(high)
+    def crossing(level: Curve, start: float) -> tuple[float, float, float]:
+        """Where the curve next gets past `level`, its size there, and how far it jumps."""
+        high = next((t for t in distances if t > start and level(t) < size(t) < np.inf), None)
+        if high is None:
+            return 0.0, 0.0, 0.0
+        low = distances[distances < high].max(initial=start)
         for _ in range(24):
+            if abs(size(high) - size(low)) < level(high) / 256:
+                return high, size(high), 0.0
             middle = (low + high) / 2
-            if abs(value := curve(middle)) > level(middle):
-                high, above = middle, value
-            else:
-                low, below = middle, value
-        return high, abs(above), abs(above - below)
+            low, high = (low, middle) if size(middle) > level(middle) else (middle, high)
+        return high, size(high), abs(curve(high) - curve(low))
 
-    if (first := crossing(level, 0.0)) is None:
+    place, rise, jump = crossing(level, 0.0)
+    if not jump:
         return 0.0
     # One jump proves nothing: a rule may be cut off there. Rounding goes on jumping.
-    place, rise, _ = first
-    later = [crossing(lambda t, k=k: k * rise, place) for k in (1.7, 2.6, 3.8)]  # type: ignore[misc]
-    height = float(np.median([found[2] if found else 0.0 for found in later]))
-    return height if rise / 64 <= height <= share * values[values < np.inf].max() else 0.0
+    height = float(np.median([crossing(lambda t: k * rise, place)[2] for k in (1.7, 2.6, 3.8)]))  # noqa: B023
+    whole = max(size(t) for t in distances if size(t) < np.inf)
+    return height if rise / 64 <= height <= share * whole else 0.0

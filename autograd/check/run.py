@@ -75,7 +75,7 @@ def _check_orders(subject: Recorded | Handwritten, order: int, sizes: set[int]) 
         _require_decided(search, testable)
         if level == 1:
             _check_as_given(subject, search)
-        kinks += [problem.inputs.label(i) for i in np.flatnonzero(search.kinks | ~testable)]
+        kinks += [problem.inputs.label(int(i)) for i in np.flatnonzero(search.kinks | ~testable)]
         size = abs(problem.gradient).max()
         resolution = max(resolution, search.resolution[testable].max(initial=0), problem.rtol * size)
         largest = max(largest, size)
@@ -143,13 +143,13 @@ def _require_decided(search: Search, testable: Any) -> None:
             raise GradcheckInconclusive(f"the function is not finite on either side of {problem.point(i)}")
         raise GradcheckInconclusive(
             f"the function is too noisy to test at {problem.point(i)}: with values as large as "
-            f"{abs(problem.y).max():.3g}, rounding hides errors of up to {search.resolution[i]:.1g} in a gradient "
-            f"of at most {largest:.3g}"
+            f"{abs(problem.y).max():.3g}, rounding hides errors of up to {search.resolution[i]:.1g} "
+            f"in a gradient of at most {largest:.3g}"
         )
 
 
 def _check_as_given(subject: Recorded | Handwritten, search: Search) -> None:
-    """So far the rules ran in float64. In the user's narrower dtype they must give the same, to its rounding."""
+    """So far the rules ran in float64. In a narrower dtype they must give the same, to its rounding."""
     problem = search.problem
     eps = max(slot.eps for slot in problem.inputs.slots)
     if eps == EPS:

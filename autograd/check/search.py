@@ -121,16 +121,13 @@ class Search:
             return
         problem = self.problem
         slopes = along_direction(problem, v, STEPS)
-        if (
-            slopes.kink.any()
-        ):  # a kink would allow a range of values, so test beside it, and look at it singly
+        if slopes.kink.any():  # a kink allows a range of values, so test beside it, and look at it singly
             try:
                 problem = problem.at(problem.x + 2.0**-20 * v)
             except (GradcheckInconclusive, ValueError, ArithmeticError):
                 return
             slopes = along_direction(problem, v, STEPS)
-            jumpy = self._jumps_across(v)
-            for i in self._strangest_first(jumpy, v)[: self.allowance]:
+            for i in self._jumps_across(v)[: self.allowance]:
                 yield from self.single(int(i))
 
         signs, floor = signed(self.rng, problem.y.size), 0.0
@@ -154,23 +151,14 @@ class Search:
         self._record(np.flatnonzero((v != 0) & ~self.judged), outputs, flat)
 
     def _jumps_across(self, v: Array) -> Array:
-        """The inputs whose gradient jumps as the point moves a little along `v`."""
-        here = self.problem.gradient
-        gaps = [abs(side - here) for side in self._beside(v)]
-        jumpy = (np.fmax(*gaps) > 1e-3 * abs(here) + 1e-9 * abs(here).max()) & (v != 0)
+        """The inputs whose gradient jumps along `v`; first those furthest outside both sides' values."""
+        problem, here = self.problem, self.problem.gradient
+        left, right = (problem.gradient_at(problem.x + t * v, problem.upstream) for t in (-(2**-36), 2**-36))
+        jump = np.fmax(abs(left - here), abs(right - here))
+        jumpy = (jump > 1e-3 * abs(here) + 1e-9 * abs(here).max()) & (v != 0)
         self.kinks |= jumpy & ~self.judged
-        return jumpy
-
-    def _beside(self, v: Array) -> list[Array]:
-        problem = self.problem
-        return [problem.gradient_at(problem.x + t * v, problem.upstream) for t in (-(2.0**-36), 2.0**-36)]
-
-    def _strangest_first(self, jumpy: Array, v: Array) -> Array:
-        """First come those whose gradient at the point is furthest outside those on either side."""
-        here, sides = self.problem.gradient, self._beside(v)
-        outside = np.fmax(np.fmin(*sides) - here, here - np.fmax(*sides))
-        members = np.flatnonzero(jumpy)
-        return members[np.argsort(-outside[members], kind="stable")]
+        outside = np.fmax(np.fmin(left, right) - here, here - np.fmax(left, right))
+        return np.flatnonzero(jumpy)[np.argsort(-outside[jumpy], kind="stable")]
 
     def _suspect_input(self, problem: Problem, v: Array, j: int, total: float, step: float) -> int:
         row = problem.pull(problem.unit(j))
@@ -198,11 +186,12 @@ class Search:
         usable = outputs.weights[outputs.weights != 0]
         if not usable.size:
             return
-        resolution = np.where(weighted > seen, plain * seen / weighted, seen / np.median(abs(usable)))
+        resolution = np.where(weighted > seen, plain * (seen / weighted), seen / np.median(abs(usable)))
         if usable.size < outputs.weights.size:  # it may be just those other outputs that an input moves
             resolution[weighted == 0] = np.inf
         self.resolution[members] = np.fmin(self.resolution[members], resolution)
-        self.open[members[(seen <= SHARP * weighted) | (flat & (weighted == 0))]] = False
+        far = abs(outputs.v[members]) >= np.maximum(abs(self.problem.x[members]), 1) / 4
+        self.open[members[(seen <= SHARP * weighted) | (flat & far & (weighted == 0))]] = False
 
     def single(self, i: int, lead: int | None = None) -> Iterator[Entry]:
         """Test input `i` on its own, against all outputs. `lead` is an output that is already suspected."""
@@ -222,17 +211,15 @@ class Search:
 
     def _column(self, i: int, slopes: Slopes, reach: float, lead: int | None) -> Entry | None:
         problem, best = self.problem, slopes.best
-        error, slack = (
-            np.where(slopes.kink, np.inf, best.error + problem.rtol / SAFETY * abs(best.value)),
-            0.0,
-        )
-        self.kinks[i] |= slopes.kink.any()
+        error = np.where(slopes.kink, np.inf, best.error + problem.rtol / SAFETY * abs(best.value))
+        slack = 0.0
         kinked = self.rng.permutation(np.flatnonzero(slopes.kink))
         for j in map(int, [j for j in kinked if j == lead] + list(kinked[:16])):
             entry = compare(problem, i, j, float(problem.pull(problem.unit(j))[i]), slopes, j)
             entry = entry if entry.agrees else judge(problem, i, j, reach)
             if entry.status != "right":
                 return entry
+            self.kinks[i] |= entry.kink and entry.tolerance < abs(entry.left - entry.right) / 100
             slack = max(slack, entry.tolerance)
 
         v, signs = _only(np.ones(problem.x.size), i), signed(self.rng, error.size)

@@ -69,7 +69,7 @@ def along_axis(problem: Problem, i: int, steps: Array, noise: Array = 0.0) -> Sl
 
 
 def along_direction(problem: Problem, v: Array, steps: Array) -> Slopes:
-    """The derivatives of all outputs along `v`. These are for screening, and may be too sure of themselves."""
+    """The derivatives of all outputs along `v`. These only screen, and may be too sure of themselves."""
     return _both(problem, lambda t: problem.x + t * v, [-steps, steps], 0.0, True)
 
 
@@ -95,7 +95,7 @@ def _both(
             rounding = floor[j] + problem.eps[j] * sizes + (_stair(sizes, widest) if guess else 0)
             slope[:, j] = extrapolate(steps[:, None], block, rounding)
         found.append(Slope(*slope))
-    return Slopes(*found, span)  # type: ignore[call-arg,arg-type]
+    return Slopes(found[0], found[1], span)
 
 
 def _stair(sizes: Array, widest: Array) -> Array:
@@ -112,9 +112,7 @@ def extrapolate(steps: Array, changes: Array, rounding: Array) -> Slope:
     value, error = np.zeros(changes[:count].shape), np.full(changes[:count].shape, np.inf)
     table = changes / steps
     for degree in range(min(DEGREE, count - 1) + 1):
-        if (
-            degree
-        ):  # Neville's scheme: row k is now the limit, at step 0, of a polynomial through k and coarser
+        if degree:  # Neville's scheme: row k becomes the limit at step 0 of a polynomial through row k
             shorter = steps[degree:]
             table = table[1:] + (table[1:] - table[:-1]) * (shorter / (steps[:-degree] - shorter))
         # What a row's estimate has wrong shows in its gap to the next row. Noise grows as steps shrink, so

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Literal, NamedTuple
 
 import numpy as np
 
-from .problem import EPS, SINGLE, Array, Layout, Problem, Slot
-from .rounding import stair_height
+from .problem import EPS, Array, Layout, Problem, Slot, signed
+from .rounding import in_function, in_rule
 from .slopes import SAFETY, TINY, Slopes, along_axis, steps_for
 
 
@@ -72,16 +72,22 @@ def judge(problem: Problem, i: int, j: int, reach: float = 1.0) -> Entry:
     if abs(other.miss - entry.miss) > entry.miss / 2 or other.agrees:
         return entry._replace(tolerance=2 * entry.miss)
 
-    noise = max(EPS * abs(single.y[0]), float(slopes.best.noise[0]), TINY)
-    if hidden := _function_rounding(single, entry, noise):
-        noise = max(noise, hidden)
-        entry, slopes = measure(0.83, noise)
-        if entry.agrees:
-            return entry
-    if _varies_unseen(single, entry, noise) or entry.miss <= 8 * _gradient_rounding(single, entry):
-        return entry._replace(tolerance=2 * entry.miss)
+    isolated = _right_beside(single, entry, slopes)
+    if isolated:
+        low, high = _range_around(single, i)
+        if low <= analytic <= high:
+            return entry._replace(left=low, right=high)
+    if not (isolated and entry.kink):
+        noise = max(EPS * abs(single.y[0]), float(slopes.best.noise[0]), TINY)
+        if hidden := in_function(single, i, (entry.left, entry.right), entry.miss, noise):
+            noise = hidden
+            entry, _ = measure(0.83, noise)
+            if entry.agrees:
+                return entry
+        if _varies_unseen(single, entry, noise) or entry.miss <= 8 * in_rule(single, i, entry.miss):
+            return entry._replace(tolerance=2 * entry.miss)
     problem.require_repeatable(8)
-    return entry._replace(status="isolated" if _right_beside(single, entry, slopes) else "wrong")
+    return entry._replace(status="isolated" if isolated else "wrong")
 
 
 def _one_output(problem: Problem, j: int) -> Problem:
@@ -106,51 +112,6 @@ def _is_finite(entry: Entry, slopes: Slopes) -> bool:
     return bool(sides) and all(side.error[0] <= 1e-2 * abs(side.value[0]) + negligible for side in sides)
 
 
-def _analytic(single: Problem, i: int, x: Array) -> float:
-    return float(single.gradient_at(x, single.upstream)[i])
-
-
-def _paths(single: Problem, i: int) -> Iterator[tuple[Callable[[float], Array], Array, float]]:
-    """Ways out of a saturated point: (point at a distance, distances, speed of input `i`)."""
-    x = single.x[i]
-    distances = np.sort(np.append(steps_for(x, reach=2.0**10), abs(x) * np.array([0.5, 0.9, 1])))
-    for sign in (-1.0, 1.0):
-        yield (lambda t, sign=sign: single.moved(i, sign * t)), distances[distances > 0], sign  # type: ignore[misc]
-    if single.x.size > 1:  # one weight of a network cannot undo what all have done
-        shares = np.concatenate([4.0 ** np.arange(-24, 0), 1 - 2.0 ** -np.arange(1, 12), [1]])
-        yield (lambda t: single.x * (1 - t)), shares, 0.0
-
-
-def _function_rounding(single: Problem, entry: Entry, noise: float) -> float:
-    """Rounding inside the function, whose stairs are so wide that short steps see a false slope."""
-    for point, distances, speed in _paths(single, entry.i):
-        slope = speed * (entry.left if speed < 0 else entry.right)
-        drift = abs(speed) * entry.miss / 4  # the stairs must make up for this, if they are the cause
-        height = stair_height(
-            lambda t: float(single.change(point(t))[0]) - slope * t,  # noqa: B023
-            distances,
-            lambda t: 4 * noise + drift * t,  # noqa: B023
-            1e-5,
-        )
-        if height > noise:
-            return height
-    return 0.0
-
-
-def _gradient_rounding(single: Problem, entry: Entry) -> float:
-    """Rounding inside the rule, as `sigmoid(z) - y` has where it saturates."""
-    for point, distances, _ in _paths(single, entry.i):
-        height = stair_height(
-            lambda t: _analytic(single, entry.i, point(t)) - entry.analytic,  # noqa: B023
-            distances,
-            lambda t: entry.miss / 2,
-            8 * SINGLE,
-        )
-        if height:
-            return height
-    return 0.0
-
-
 def _varies_unseen(single: Problem, entry: Entry, noise: float) -> bool:
     """Whether the claimed gradient swings by the amount in dispute over steps too short to measure it.
 
@@ -158,9 +119,10 @@ def _varies_unseen(single: Problem, entry: Entry, noise: float) -> bool:
     A rule with a value of its own at the very point does not vary: that is why the point is left out.
     """
     i = entry.i
+    noise += EPS * np.nansum(abs(single.gradient * single.x))  # what rounding the inputs would do
     blind = max(32 * noise / entry.miss, 16 * float(np.spacing(abs(single.x[i]))))
     offsets = blind * np.array([1, 0.61, 0.23, 0.09, 1 / 16])
-    left, right = ([_analytic(single, i, single.moved(i, sign * t)) for t in offsets] for sign in (-1, 1))
+    left, right = ([single.slope_at(single.moved(i, sign * t), i) for t in offsets] for sign in (-1, 1))
     near = np.array([value for value in left + right if math.isfinite(value)])
     if not near.size:
         return False
@@ -170,7 +132,7 @@ def _varies_unseen(single: Problem, entry: Entry, noise: float) -> bool:
     if max(low - entry.analytic, entry.analytic - high) > 4 * (high - low):
         # Either the point is an exception, or the gradient has all but died away by the first offset.
         ulp = float(np.spacing(max(abs(single.x[i]), TINY)))
-        beside = [_analytic(single, i, single.moved(i, t)) for t in (-ulp, ulp)]
+        beside = [single.slope_at(single.moved(i, t), i) for t in (-ulp, ulp)]
         if blind < 1e-6 * max(abs(single.x[i]), 1) and all(
             entry.distance(a) < entry.miss / 2 for a in beside
         ):
@@ -182,7 +144,20 @@ def _right_beside(single: Problem, entry: Entry, slopes: Slopes) -> bool:
     """Whether the rule agrees with the numerical derivative as soon as the input moves, either way."""
     step = 2.0**-40 * max(abs(single.x[entry.i]), 1e-3)
     for sign, side in ((-1, slopes.left), (1, slopes.right)):
-        beside = _analytic(single, entry.i, single.moved(entry.i, sign * step))
+        beside = single.slope_at(single.moved(entry.i, sign * step), entry.i)
         if side.error[0] < math.inf and not abs(beside - side.value[0]) <= entry.miss / 100:
             return False
     return True
+
+
+def _range_around(single: Problem, i: int) -> tuple[float, float]:
+    """The least and the greatest claim as all inputs move a little.
+
+    Where kinks meet, as in the median of three equal values, a move along one axis meets only some sides.
+    """
+    rng, size = np.random.default_rng(5), single.x.size
+    ramp = np.linspace(0.5, 1, size)  # breaks ties by position, as a stable sort does
+    steps = 2.0**-30 * np.maximum(abs(single.x), 1e-3)
+    moves = [ramp, -ramp, *[signed(rng, size) for _ in range(8)]]
+    near = [single.slope_at(single.x + steps * v, i) for v in moves]
+    return min(near), max(near)

@@ -12,6 +12,7 @@ from .mode import MODE
 from .ops import Operand, Value
 from .ops.activations import log_softmax, relu, sigmoid, softmax, softplus
 from .ops.likelihood import class_loss, log_loss, logit_loss
+from .stable import _logits_of
 from .tensor import Tensor
 from .values import Later
 
@@ -31,6 +32,7 @@ __all__ = [
     "sigmoid",
     "softmax",
     "softplus",
+    "squashed_by",
     "write",
 ]
 
@@ -47,6 +49,12 @@ def write(leaf: Tensor, value: Value) -> None:
     """Set a leaf's value without a copy. It must be fresh, and have the leaf's shape and dtype."""
     leaf._current()
     leaf._assign(value)
+
+
+def squashed_by(x: Any) -> str | None:
+    """Which of "sigmoid" and "softmax" made the Tensor `x`, if either did."""
+    logits = _logits_of(x)
+    return logits.op.name if logits else None
 
 
 class Cell:
@@ -116,5 +124,6 @@ def mark() -> int:
 
 def scope(out: Any, label: str, start: int) -> None:
     """Have pictures draw a box round the steps, since the mark `start`, that led to `out`."""
-    if isinstance(out, Tensor) and out._last.order > start:
-        out._last.scopes += ((label, start),)
+    for x in out if type(out) in (tuple, list) else (out,):
+        if isinstance(x, Tensor) and x._last.order > start:
+            x._last.scopes += ((label, start),)

@@ -48,6 +48,7 @@ class Slot:
         self.kind = self.kind_of(holder, value) if reading else None
         self.before: Step | None = None
         self.after: Step | None = None
+        self.in_place = False
         self.last: Any = _NEVER  # what the field ends as, if that is no number or array
         self.token: Any = _NEVER  # while the field holds this, the program has the right memory
         self.lent: Lent | None = None
@@ -73,6 +74,7 @@ class Slot:
             return self.restore()
         if type(value) is Traced or is_data(value):
             self.after = trace.step_of(value)
+            self.in_place = self.before is not None and self.before.form == self.after.form
         elif not self.reading or value is not self.first:
             self.last = value
         self.put(self.holder, value.plain() if type(value) is Traced else value)
@@ -84,10 +86,6 @@ class Slot:
         return self.after and self.after.index, identity(self.last)
 
     # Compiled calls
-
-    @property
-    def in_place(self) -> bool:
-        return bool(self.before and self.after and self.before.form == self.after.form)
 
     def pieces(self) -> list[tuple[Step | None, Step | None]]:
         """What the program keeps for this slot: (the step that reads it, the step that it ends as)."""
@@ -131,14 +129,14 @@ class Slot:
                 return False
             if holder is not self.holder:
                 self.holder, self.lent = holder, None
-            self.token = value
-            if type(value) is Lent:
-                self.read_from(value.buffer)
-            elif self.before and self.in_place:
-                self.token = self.lent = self.lent or Lent(self.before.form)
+            if self.before and self.in_place and type(value) is not Lent:
+                self.lent = self.lent or Lent(self.before.form)
                 self.lent.buffer[...] = value
-                self.read_from(self.lent.buffer)
-                self.put(holder, self.lent)
+                self.put(holder, value := self.lent)
+            bound, self.token = self.token, value
+            if type(value) is Lent:
+                if value is not bound:
+                    self.read_from(value.buffer)
             elif self.before:
                 array = np.asarray(value, self.before.dtype, order="C")
                 if self.mutable and array is not value and array.ndim:
@@ -159,7 +157,7 @@ class ValueSlot(Slot):
         self.fields = holder._node, holder._last, holder._shown, holder._logits
         super().__init__(holder, trace)
         holder._node, holder._shown = holder._last, None
-        self.node = None
+        self.node: Any = _NEVER
 
     def look(self, holder: Any) -> Value:
         holder._current()
@@ -192,10 +190,7 @@ class ValueSlot(Slot):
         return super().tests(holder, me) + [f"{holder}._node is not {me}.node"] * (not self.after)
 
     def bind(self, holder: Any) -> bool:
-        with TRACING:
-            if not super().bind(holder):
-                return False
-            self.node = holder._node
-            if self.node is None and holder._shown is not None:  # its `.data` may be written to at any time
-                self.token = _NEVER
-            return True
+        fits = super().bind(holder)
+        # While its `.data` is held by someone, that may be written to at any time.
+        self.node = holder._node if fits and holder._shown is None else _NEVER
+        return fits

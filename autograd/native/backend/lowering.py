@@ -9,7 +9,7 @@ from dataclasses import replace
 from ...ops import OPS
 from ...program.rewrites import number
 from ...program.steps import CHECK, CONSTANT, INPUT, Shape, Step
-from .ir import BOOL, I32, I64, Kernel, blocks
+from .ir import BOOL, Kernel, blocks
 from .loops import loop_task, revisited
 from .memory import Task, View
 from .operations import REDUCTIONS, SMALL_PRODUCT, role
@@ -102,7 +102,7 @@ class Lowering:
     def _group(self, steps: list[Step], reads: dict[Step, View], writes: dict[Step, View]) -> None:
         if role(steps[0]) == "python":  # a copy, of a dtype that has no native form
             self.tasks.append(Task([*reads.values()], [*writes.values()], step=steps[0]))
-        elif len(steps) >= MANY and not any(step.dtype in (I32, I64) for step in (*steps, *reads)):
+        elif len(steps) >= MANY:
             self.tasks.append(scalar_task(steps, reads, writes))
         else:
             for step in revisited(steps, reads, writes):

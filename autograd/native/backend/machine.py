@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import weakref
 from collections.abc import Iterable
 from typing import Any
 
@@ -16,14 +17,23 @@ def _features() -> Any:
     return llvm.get_host_cpu_features()
 
 
+def _has_wide_registers() -> bool:
+    return bool(_features().get("avx512f"))
+
+
 def vector_bytes() -> int:
     """How much a kernel takes at a time. Where registers are narrower, LLVM uses several."""
-    return 64 if _features().get("avx512f") else 32
+    return 64 if _has_wide_registers() else 32
 
 
 def accumulators() -> int:
     """How many such vectors stay in registers, with room for operands."""
     return 3 * vector_bytes() // 8
+
+
+def _close(*resources: Any) -> None:
+    for resource in resources:
+        resource.close()
 
 
 class Module:
@@ -33,8 +43,8 @@ class Module:
         features = _features().flatten()
         target = llvm.Target.from_triple(llvm.get_process_triple())
         machine = target.create_target_machine(llvm.get_host_cpu_name(), features, opt=1, jit=True)
-        self._context = llvm.create_context()
-        module = llvm.parse_assembly("\n".join(parts), self._context)
+        context = llvm.create_context()
+        module = llvm.parse_assembly("\n".join(parts), context)
         module.triple, module.data_layout = machine.triple, str(machine.target_data)
         module.verify()
         # Kernels are written as vector code already, so all that is left is to put variables in registers.
@@ -44,6 +54,8 @@ class Module:
         passes.run(module, llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options()))
         self._engine = llvm.create_mcjit_compiler(module, machine)
         self._engine.finalize_object()
+        # The engine must go before its context, and the garbage collector keeps no order.
+        weakref.finalize(self, _close, self._engine, context).atexit = False
 
     def address(self, name: str) -> int:
         return int(self._engine.get_function_address(name))

@@ -10,9 +10,10 @@ from typing import Any
 import numpy as np
 
 from ...ops.indexing import ARRAY
+from ...program.rewrites import number
 from ...program.steps import DType, Step
 from . import elementary
-from .ir import BOOL, F64, I64, TYPES, Vec
+from .ir import BOOL, F32, F64, I64, TYPES, Vec
 
 FEW = 64  # the C library works on one element at a time: on more than this, NumPy's loops win
 SMALL_PRODUCT = 2_000_000  # multiplications; BLAS takes larger matrix products
@@ -34,7 +35,7 @@ _C_LIBRARY = {"power": "pow", "sin": "sin", "cos": "cos"}
 
 # name: (the kinds of dtype that it works in, its instructions)
 ELEMENTWISE: dict[str, tuple[str, Callable[..., Vec]]] = {
-    "add": ("fi", operator.add),
+    "add": ("fib", lambda x, y: x | y if x.dtype == BOOL else x + y),
     "subtract": ("fi", operator.sub),
     "multiply": ("fib", operator.mul),
     "divide": ("f", operator.truediv),
@@ -99,7 +100,13 @@ def working_dtype(step: Step) -> DType:
     if step.op.name not in _TESTS:
         return step.dtype
     dtype = np.result_type(*[arg.dtype.type(0).item() if arg.weak else arg.dtype for arg in step.args])
+    if dtype.kind == "i" and not any(arg.dtype.kind == "i" and number(arg) is None for arg in step.args):
+        return F32  # a truth value against a number in the code
     return I64 if dtype.kind == "i" else dtype
+
+
+def on_integers(step: Step) -> bool:
+    return step.dtype.kind == "i" or (step.dtype == BOOL and working_dtype(step).kind == "i")
 
 
 def operand_dtypes(step: Step) -> list[DType]:

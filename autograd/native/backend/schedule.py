@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 
-from ...program.steps import CALL, CHECK, Shape, Step
+from ...program.steps import CALL, CHECK, Step
 from .loops import domain
+from .operations import on_integers
 
 LONGEST = 96  # steps in a loop over arrays; beyond that, registers spill and compiling is slow
 
@@ -16,6 +17,13 @@ def source(step: Step, roles: dict[Step, str]) -> Step:
     while roles.get(step) == "view":
         step = step.args[0]
     return step
+
+
+def _key(step: Step, role: str) -> Hashable:
+    """Equal for steps that may share a loop. A table of scalars holds floats, so integers stay out of it."""
+    if role not in ("map", "reduce"):
+        return step
+    return domain(step) or ("integers" if on_integers(step) else ())
 
 
 def schedule(steps: Sequence[Step], roles: dict[Step, str]) -> list[list[Step]]:
@@ -28,13 +36,14 @@ def schedule(steps: Sequence[Step], roles: dict[Step, str]) -> list[list[Step]]:
     stage = dict.fromkeys(work, 0)
     fused: dict[Step, list[Step]] = {}  # operands that may be computed in the same loop
     apart: dict[Step, list[Step]] = {}  # those that must be finished first
+    keys: dict[Step, Hashable] = {}
     effect = None
     for step in work:
         near, far = fused[step], apart[step] = [], []
-        shape = domain(step) if roles[step] in ("map", "reduce") else None
+        key = keys[step] = _key(step, roles[step])
         for arg in step.args:
             if arg in stage:
-                (near if arg.shape == shape and roles[arg] == "map" else far).append(arg)
+                (near if keys[arg] == key and roles[arg] == "map" else far).append(arg)
             elif (arg := source(arg, roles)) in stage:
                 far.append(arg)
         if step.op is CALL or step.op is CHECK:
@@ -59,10 +68,10 @@ def schedule(steps: Sequence[Step], roles: dict[Step, str]) -> list[list[Step]]:
         if step in urgent:
             urgent.update(fused[step], apart[step])
 
-    groups: dict[tuple[int, Shape | Step], list[Step]] = defaultdict(list)
+    groups: dict[tuple[int, Hashable], list[Step]] = defaultdict(list)
     first = max(stage.values(), default=0)
     for step in work:
-        key = domain(step) if roles[step] in ("map", "reduce") else step
+        key = keys[step]
         ready = min([stage[arg] - 1 for arg in apart[step]], default=first) if apart[step] else first
         beside = min([stage[arg] for arg in fused[step]]) if fused[step] else None
         if step in urgent:

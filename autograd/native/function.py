@@ -25,7 +25,7 @@ P = ParamSpec("P")
 R = TypeVar("R")
 
 PROGRAMS = 32  # kept for one function; the one that was used longest ago goes
-FREE_TRACES = 24  # after these, ever more calls run eagerly between one trace and the next
+FREE_TRACES = 32  # after these, ever more calls run eagerly between one trace and the next
 LONGEST_REST = 1024  # calls; about what a compilation costs
 
 
@@ -59,7 +59,7 @@ class _Versions:
         self.function = function
         self.entries: list[Entry] = []
         self.latest: Entry = lambda args, kwargs: MISS
-        self.sightings: deque[_Sighting] = deque(maxlen=8)
+        self.sightings: deque[_Sighting] = deque(maxlen=PROGRAMS // 2)
         self.returns_graph: dict[Hashable, bool] = {}
         self.traces = self.rest = 0
 
@@ -102,16 +102,20 @@ class _Versions:
             self.function, arguments.fixed(), self.sightings[-1].guards if self.sightings else None
         )
         recording = Recording(self.function, arguments, guards)
-        alive = arguments.fixed(), recording.slots, recording.results
+        alive = (
+            arguments.fixed(),
+            [slot.holder for slot in recording.slots.values()],
+            recording.results.source,
+        )
         now = _Sighting(signature, guards, guards.broken(), recording.found(), recording.did(), alive)
         twin = next((seen for seen in unchanged if seen.found == now.found), None)
 
         if now.changed:
             _forget_stand_ins(Guards(self.function, arguments.fixed(), guards))
-        if again := [name for name in now.changed if similar and name in similar[-1].changed]:
+        if now.changed and similar and similar[-1].changed:
             recording.undo()
             raise JitError(
-                f"the function changes {again[0]} on every call, and compiled code would not. Do that outside "
+                f"the function changes {now.changed[0]} on every call, and compiled code would not. Do that outside "
                 "it: pass random numbers and counts in as arguments, and return what is to be kept"
             )
         if twin and not now.changed and twin.did != now.did:

@@ -16,7 +16,7 @@ import random
 import sys
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping
-from types import FunctionType, MemberDescriptorType, ModuleType
+from types import BuiltinMethodType, FunctionType, MemberDescriptorType, MethodType, ModuleType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -29,6 +29,7 @@ from .source import Source, identity, same
 SHORT = 8  # items in a container that are tested one by one
 _ABSENT = object()
 _WRAPPED = ("__wrapped__", "__func__", "__self__", "func", "args", "keywords", "fget", "fset")
+_OPERATORS = ("__call__", "__getitem__", "__iter__")
 _MAKING = {"__init__", "__new__", "__post_init__"}
 _NOT_COMPUTING = {"__init_subclass__", "__repr__", "__reduce__", "__getstate__", "__setstate__", "__del__"}
 
@@ -136,7 +137,7 @@ class Guards:
             self._container(label, x)
             if owner(cls.__module__) == "library" and (callable(x) or hasattr(cls, "__get__")):
                 self._pending += [(label, getattr(x, name, None)) for name in _WRAPPED]
-            elif cls not in (list, tuple, dict, set):
+            if cls not in (list, tuple, dict, set, MethodType, BuiltinMethodType):
                 self._objects.append((label, x, set()))
         return None
 
@@ -153,6 +154,7 @@ class Guards:
             else:
                 self._pin(name, "{0}.cell_contents", cell, None, value)
         if whose == "library":
+            self._pending.append((label, getattr(f, "__wrapped__", None)))
             return
         names = names_in(f.__code__)
         self._names[whose].update(dict.fromkeys(names.attributes))
@@ -222,11 +224,15 @@ class Guards:
             names += own
         if "user" in self._reflecting:
             names += [*own, *[name for name, _ in members if not name.startswith("__")]]
-        if not classes and any(callable(getattr(type(x), name, None)) for name in names):
-            for name in own.keys() - names - done:  # a library's methods may use any of them
-                done.add(name)
+        if not (classes or isinstance(x, type | FunctionType)) and any(
+            callable(getattr(type(x), name, None)) for name in (*names, *_OPERATORS)
+        ):
+            for name in [name for name in own if name not in names and name not in done]:
+                done.add(name)  # a library's methods may use any of them, but its other objects are its own
                 self._guard(f"{label}.{name}", "{0}[{1}] is {2}", own, name, own[name])
-        if not done and hasattr(x, "__dict__") and not isinstance(x, type | FunctionType):
+                if isinstance(own[name], list | dict | set | deque | np.ndarray | FunctionType):
+                    self._pending.append((f"{label}.{name}", own[name]))
+        if "__dict__" not in done and hasattr(x, "__dict__") and not isinstance(x, type | FunctionType):
             done.add("__dict__")
             self._guard(label, f"len({{0}}) == {len(own)}", own)  # a new attribute may hide a method
         for name in names:

@@ -16,6 +16,8 @@ def identity(x: Any) -> Any:
     """Equal for two objects only if either would serve as the other. It holds while `x` is alive."""
     if isinstance(x, _EQUAL_IF_PRINTED_ALIKE):
         return type(x), repr(x)
+    if type(x) is tuple:
+        return tuple, *map(identity, x)
     return (type(x), x) if isinstance(x, _EQUAL_IF_EQUAL) else id(x)
 
 

@@ -1,0 +1,208 @@
+"""Python's own state: a change gives the new result, and an effect is refused."""
+
+import collections
+import functools
+import gc
+import itertools
+import random
+import time
+import types
+import weakref
+
+import numpy as np
+import pytest
+
+from autograd import JitError, Tensor, grad, jit, no_grad
+from autograd.native.function import PROGRAMS
+
+SCALE = 2.0
+COUNT = 0
+
+
+def helper(x):
+    return x * SCALE
+
+
+class Base:
+    shared = 2.0
+
+    def scaled(self, x):
+        return x * self.shared
+
+
+class Model(Base):
+    def __init__(self):
+        self.own, self.unrelated = 2.0, 0
+
+    @property
+    def doubled(self):
+        return 2 * self.own
+
+    def scaled(self, x):
+        return super().scaled(x)
+
+
+class Slotted:
+    __slots__ = ("a",)
+
+
+def follows(f, change):
+    """After compiling, `change()` alters what `f` returns, and jit keeps up."""
+    compiled = jit(f)
+    before = [compiled(1.5) for _ in range(5)][-1]
+    change()
+    assert f(1.5) != before
+    assert [compiled(1.5) for _ in range(4)] == [f(1.5)] * 4
+
+
+@pytest.mark.parametrize(
+    "f",
+    [
+        lambda x: x * SCALE,
+        lambda x: helper(x),
+        lambda x: sum([x * SCALE for _ in range(2)]),
+        lambda x: x * globals()["SCALE"],
+        grad(helper),
+        no_grad(helper),
+        jit(helper),
+        functools.partial(lambda f, x: f(x), helper),
+    ],
+)
+def test_a_global(f, monkeypatch):
+    follows(f, lambda: monkeypatch.setitem(globals(), "SCALE", 3.0))
+
+
+def test_a_closure():
+    scale = 0.0
+
+    def change():
+        nonlocal scale
+        scale = -0.0
+
+    follows(lambda x: np.copysign(x, scale), change)
+
+
+def test_attributes(monkeypatch):
+    model, slotted, module, space = (
+        Model(),
+        Slotted(),
+        types.ModuleType("settings"),
+        types.SimpleNamespace(a=1),
+    )
+    slotted.a = module.a = 1
+    follows(lambda x: x * model.own, lambda: setattr(model, "own", 3.0))
+    follows(lambda x: x * model.doubled, lambda: setattr(model, "own", 4.0))
+    follows(lambda x: x * getattr(model, "o" + "wn".lower()), lambda: setattr(model, "own", 5.0))
+    follows(lambda x: x * getattr(model, "late", 1), lambda: setattr(model, "late", 2))
+    follows(model.scaled, lambda: monkeypatch.setattr(Base, "shared", 3.0))
+    follows(model.scaled, lambda: setattr(model, "shared", 4.0))
+    follows(lambda x: Model().scaled(x), lambda: monkeypatch.setattr(Base, "scaled", lambda self, x: -x))
+    for holder in (slotted, module, space):
+        follows(lambda x, holder=holder: x * holder.a, lambda holder=holder: setattr(holder, "a", 2))
+
+
+@pytest.mark.parametrize(
+    "container",
+    [
+        [1.0, 2.0],
+        [1.0] * 50,
+        {0: 1.0},
+        dict.fromkeys(range(50), 1.0),
+        collections.deque([1.0]),
+        collections.UserList([1.0]),
+        bytearray(b"a"),
+        np.ones(3),
+        np.ones(100_000),
+        np.ones(10)[::2],
+        np.ones((3, 3)).T,
+        np.array([1.0, None]),
+        np.ma.ones(3),
+    ],
+    ids=lambda x: type(x).__name__,
+)
+def test_an_edited_container(container):
+    nested = ({"inner": container},)
+    follows(lambda x: x * np.sum(nested[0]["inner"][0]), lambda: container.__setitem__(0, 3))
+
+
+def test_an_array_that_numpy_works_on_first():
+    labels = np.zeros(4)
+    follows(lambda x: (Tensor(x) * (1 - labels)).sum().data, lambda: labels.__setitem__(3, 1))
+
+
+def test_containers_that_grow():
+    items, flags = [1.0], set()
+    follows(lambda x: x * sum(items), lambda: items.append(1.0))
+    follows(lambda x: x * (2 if "on" in flags else 1), lambda: flags.add("on"))
+
+
+def test_a_tensor_replaced_by_an_equal_one():
+    tensors = [Tensor(1.0)]
+
+    def change():
+        tensors[0] = Tensor(1.0)
+        tensors[0].data = 2.0
+
+    follows(lambda x: (x * tensors[0]).data, change)
+
+
+def test_what_the_function_does_not_name_may_change(compilations):
+    model = Model()
+    f = jit(lambda x: x * model.own)
+    for i in range(10):
+        model.unrelated, model.own = i, float("2")
+        f(1.0)
+    assert len(compilations) == 1
+
+
+def count_globally(x):
+    global COUNT
+    COUNT += 1
+    return x
+
+
+def effects():
+    history, model, generator, python = [], Model(), np.random.default_rng(0), random.Random(0)
+    array, numbers, window = np.zeros(1), itertools.count(), collections.deque(maxlen=1)
+    return [
+        (lambda x: history.append(Tensor(x)), "history"),
+        (lambda x: window.append(x), "window"),
+        (lambda x: array.__iadd__(1), "array"),
+        (lambda x: setattr(model, "own", x), "model.own"),
+        (count_globally, "COUNT"),
+        (lambda x: x + np.random.rand(), "np.random"),
+        (lambda x: x if np.random.rand() < 2 else -x, "np.random"),
+        (lambda x: x if random.random() < 2 else -x, "random"),
+        (lambda x: x if generator.random() < 2 else -x, "generator"),
+        (lambda x: x if python.random() < 2 else -x, "python"),
+        (lambda x: x * (next(numbers) < 100), "numbers is an iterator"),
+        (lambda x: x + time.perf_counter_ns(), "did different things"),
+        (lambda x: x + np.random.default_rng().random(), "did different things"),
+    ]
+
+
+@pytest.mark.parametrize("f, name", effects())
+def test_effects_are_refused(f, name):
+    compiled = jit(f)
+    with pytest.raises(JitError, match=name):
+        compiled(1.0), compiled(2.0)
+
+
+def test_state_that_never_settles_runs_eagerly(compilations):
+    settings = {"scale": 0}
+    f = jit(lambda x: x * settings["scale"])
+    with pytest.warns(UserWarning, match=r"settings\['scale'\] keeps changing"):
+        for settings["scale"] in range(300):
+            assert f(2.0) == 2 * settings["scale"]
+    assert not compilations
+
+
+def test_the_cache_is_bounded(monkeypatch):
+    monkeypatch.setattr("autograd.native.function.FREE_TRACES", 1000)
+    f, alive = jit(lambda x, model: x * model.own), weakref.WeakSet()
+    for _ in range(PROGRAMS + 20):
+        model = Model()
+        alive.add(model)
+        assert [f(1.0, model) for _ in range(3)] == [2] * 3
+    gc.collect()
+    assert len(alive) == PROGRAMS

@@ -5,10 +5,21 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from ...graph import Node
-from .symbolic import fitted, shares
+from .symbolic import fitted, plain_share
 from .terms import Symbol, Term, bare, call, is_number, number, substitute
-from .text import text
+from .text import Text
 from .tidy import tidy
+
+
+class Label(Text):
+    def method(self, term: Term) -> str | None:
+        if term.is_a("scatter") and len(indices := term.params["indices"]) == 1:
+            index = self.index(indices[0], iter(term.args[1:]))
+            return f"zeros({self.setting(term.shape)}).at[{index}].add({self(term.args[0])})"
+        return super().method(term)
+
+
+text = Label()
 
 
 def local_derivative(node: Node, i: int, name_of: Callable[[Node], str]) -> str:
@@ -24,8 +35,8 @@ def local_derivative(node: Node, i: int, name_of: Callable[[Node], str]) -> str:
     g = Symbol("g", terms[node].form)
     saved = [terms[x] for x in (node, *inputs)]
     try:
-        [share] = shares(op, [i], g, saved, params)
-    except RuntimeError:
+        share = plain_share(op, i, g, saved, params)
+    except (RuntimeError, ValueError):  # it is missing, or gives the wrong shape
         return "no rule"
     if op.kind != "elementwise":
         return text(bare(tidy(fitted(share, saved[i + 1]))))

@@ -7,10 +7,12 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from ...ops import OPS, Op, Operand, Params, Value
+from ...ops import Op, Operand, Params, Value
 from ...ops.reductions import unbroadcast
+from ...primitive import RuleShapeError
 from ...rules import dense, shares_of
-from .terms import Number, Term, constant, make
+from .prelude import sum_like
+from .terms import Number, Symbol, Term, constant, make, spread, substitute
 
 
 class Symbolic(Operand):
@@ -72,13 +74,16 @@ def traced(function: Callable[..., Value], args: Sequence[Term], params: Params)
 
 def shares(op: Op, wanted: Sequence[int], g: Term, saved: Sequence[Term], params: Params) -> list[Term]:
     """What the rules of `op` give the wanted inputs, still broadcast; `saved` is (result, *inputs)."""
-    values = [operand(term) for term in saved]
+    takes_numbers = op.kind == "elementwise" or not is_built_in(op)
+    values = [operand(term) if takes_numbers else Symbolic(term) for term in saved]
     if is_built_in(op):
         return [term_of(share) for _, share in shares_of(op, wanted, Symbolic(g), values, params)]
     found = []
     for i in wanted:
         try:
             found.append(term_of(shares_of(op, [i], Symbolic(g), values, params)[0][1]))
+        except RuleShapeError:
+            raise
         except Exception as error:  # users' code may fail on a formula in any way
             if isinstance(error, RuntimeError) and str(error).startswith(f"{op.name} has no "):
                 raise  # there is no such rule, as backward() would say too
@@ -90,22 +95,34 @@ def shares(op: Op, wanted: Sequence[int], g: Term, saved: Sequence[Term], params
     return found
 
 
-def sum_like(g: Any, x: Any) -> Any:
-    """`g`, added up over the axes along which `x` was repeated."""
-    g = np.sum(g, axis=tuple(range(np.ndim(g) - np.ndim(x))))
-    return np.sum(g, axis=tuple(i for i, n in enumerate(np.shape(x)) if n == 1), keepdims=True)
-
-
 SUM_LIKE = Op("sum_like", sum_like)
+
+
+def without_guards(write: Callable[[list[Term]], Term], args: Sequence[Term]) -> Term:
+    """The formula that `write` makes of `args`, less what only serves at singular points: `x + (x == 0)`.
+
+    It is written on blanks, so that whatever looks like a guard in the user's own code stays.
+    """
+
+    def plain(term: Term) -> Term:
+        term = term.with_args(map(plain, term.args))
+        if term.is_a("add", "multiply") and (guard := term.args[1]).dtype == bool:
+            adds = guard.is_a("equal", "bitwise_and") or isinstance(guard, Number)
+            if adds if term.is_a("add") else guard.is_a("not_equal"):
+                return spread(term.args[0], term.shape)
+        return term
+
+    blanks = [x if isinstance(x, Number) else Symbol("", x.form) for x in args]
+    return substitute(plain(write(blanks)), dict(zip(blanks, args)).get)
+
+
+def plain_share(op: Op, i: int, g: Term, saved: Sequence[Term], params: Params) -> Term:
+    """One of `shares`, for reading."""
+    if op.kind != "elementwise":
+        return shares(op, [i], g, saved, params)[0]
+    return without_guards(lambda args: shares(op, [i], args[0], args[1:], params)[0], [g, *saved])
 
 
 def fitted(share: Term, like: Term) -> Term:
     """`share` in the shape of the input that it belongs to."""
     return term_of(unbroadcast(Symbolic(share), like.shape))
-
-
-def total(terms: Sequence[Term]) -> Term:
-    result = terms[0]
-    for term in terms[1:]:
-        result = make(OPS["add"], (result, term), {})
-    return result

@@ -25,13 +25,14 @@ ONE_HOT = Op("one_hot", lambda labels, n: 1.0 * (labels[..., None] % n == np.ara
 class Term:
     """`op(*args, **params)`; or, with no `op`, a name or a number. Equal formulas are one object."""
 
-    __slots__ = ("__weakref__", "args", "dtype", "node", "op", "params", "shape", "size")
+    __slots__ = ("__weakref__", "args", "arranged", "dtype", "node", "op", "params", "shape", "size")
 
     def __init__(self, op: Op | None, args: tuple[Term, ...], params: Params, form: Form) -> None:
         self.op, self.args, self.params = op, args, params
         self.shape, self.dtype = form
         self.size: int = 1 + sum(arg.size for arg in args)  # how many names, numbers and operations
         self.node: Node | None = None  # the step of the recorded graph that it stands for, if any
+        self.arranged: Term | None = None  # what `arrange` made of it
 
     @property
     def form(self) -> Form:
@@ -68,6 +69,9 @@ class Number(Term):
         super().__init__(None, (), {}, ((), np.dtype(type(value))))
         self.value = value
 
+    def known_value(self) -> Value:
+        return self.value
+
 
 class Symbol(Term):
     """A name: for an input or, with a `definition`, for the left side of a line."""
@@ -98,7 +102,8 @@ def constant(array: Any) -> Term:
     array = np.asarray(array)
     if array.dtype.kind not in "fiub":
         raise TypeError(f"a formula holds real numbers, not {array.dtype}")
-    if not array.size or not array.ndim or (array == array.flat[0]).all():
+    short_index = array.dtype.kind in "iu" and array.ndim and 0 < array.size <= 8
+    if not array.size or not array.ndim or ((array == array.flat[0]).all() and not short_index):
         return spread(number(array.flat[0] if array.size else array.dtype.type(0)), array.shape)
     n = len(array)
     if array.ndim == 1 and array.dtype.kind in "iu" and np.array_equal(array, np.arange(n)):
@@ -137,7 +142,8 @@ def arithmetic(name: str, *args: Term) -> Term:
     """Arithmetic on real numbers, even if these are truth values or small integers that would wrap round."""
     arrays = [arg for arg in args if not isinstance(arg, Number)]
     if arrays and all(arg.dtype.kind != "f" for arg in args):
-        narrow = all(arg.dtype != np.int64 for arg in arrays)
+        counts = len(arrays) < len(args) and arrays[0].dtype == bool  # 1 - mask is a whole number already
+        narrow = not counts and all(arg.dtype != np.int64 for arg in arrays)
         if narrow and not (name == "divide" or (name == "multiply" and all(a.dtype == bool for a in arrays))):
             args = tuple(call("multiply", number(1.0), a) if a is arrays[0] else a for a in args)
     return call(name, *args)
@@ -168,6 +174,11 @@ def substitute(term: Term, replacement: Callable[[Term], Term | None]) -> Term:
     return new or term.with_args([substitute(arg, replacement) for arg in term.args])
 
 
+def meaning(term: Term) -> Term:
+    """What a name of the forward pass stands for."""
+    return (term.definition or term) if isinstance(term, Symbol) and not term.of else term
+
+
 def _frozen(x: Any) -> Hashable:
     if isinstance(x, dict):
         return tuple((key, _frozen(value)) for key, value in x.items())
@@ -185,6 +196,8 @@ def _form(op: Op, args: Sequence[Term], params: Params) -> Form:
         if all(isinstance(arg, Number) for arg in args):
             ones = [np.ones(1, arg.dtype) for arg in args]
         return np.broadcast_shapes(*[arg.shape for arg in args]), op.forward(*ones, **params).dtype
+    if op is OPS["scatter"]:
+        return params["shape"], args[0].dtype
     if op is OPS["matmul"]:  # which would take as long as the product itself
         a, b = args
         batch = np.broadcast_shapes(a.shape[:-2], b.shape[:-2])
@@ -196,8 +209,10 @@ def _form(op: Op, args: Sequence[Term], params: Params) -> Form:
 
 
 def _stand_in(term: Term) -> Value:
-    if isinstance(term, Number):
-        return term.value
+    if isinstance(x := bare(term), Number):
+        return np.broadcast_to(x.value, term.shape)
+    if term.op is ARRAY:
+        return np.array(term.params["values"])
     if term.dtype == bool and (mask := term.known_value()) is not None:
         return mask  # as an index, its values decide the shape
     n = term.shape[-1] if term.ndim else 0

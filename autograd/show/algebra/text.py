@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -19,6 +20,8 @@ INFIX = {
 }
 PREFIX = ("negative", "positive", "invert")
 POSITIONAL = {"broadcast_to": "shape", "transpose": "axes", "reshape": "shape"}
+SPELLINGS = {"absolute": "abs", "setitem": "replaced"}
+PATH = re.compile(r"""(?!\d)\w+(\.\w+|\[(-?\d+|"[\w .-]*")\])*""")  # W1, weights[0], params["W1"]
 Printed = tuple[str, int]
 
 
@@ -28,10 +31,18 @@ class Text:
     def __call__(self, term: Term, at_least: int = COMPARISON) -> str:
         """`term`, in brackets if it binds less tightly than `at_least`."""
         text, binding = self.printed(term)
-        return text if binding >= at_least else f"({text})"
+        return text if binding >= at_least else self.bracketed(text)
+
+    def bracketed(self, text: str) -> str:
+        return f"({text})"
 
     def name(self, symbol: Symbol) -> str:
-        return symbol.name
+        """A name that could be taken for a formula, such as `a+b`, stands between backticks."""
+        return symbol.name if PATH.fullmatch(symbol.name) else f"`{escaped(symbol.name)}`"
+
+    def link(self, upstream: Symbol | None, of: Symbol, by: Symbol) -> str:
+        """One link of the chain rule, in words: the upstream gradient times the local derivative."""
+        return f"{self(upstream) if upstream else 1} × ∂{self(of)}/∂{self(by)}"
 
     def numpy(self, name: str) -> str:
         return name
@@ -90,32 +101,53 @@ class Text:
         return None
 
     def index(self, index: indexing.Index, arrays: Iterator[Term]) -> str:
-        return ", ".join(self(next(arrays)) if p is indexing.ARRAY else index_part(p) for p in index) or "()"
+        parts = [self(next(arrays)) if part is indexing.ARRAY else self.index_part(part) for part in index]
+        return ", ".join(parts) or "()"
+
+    def index_part(self, part: Any) -> str:
+        if not isinstance(part, slice):
+            return "..." if part is ... else str(part)
+        bounds = ["" if n is None else str(n) for n in (part.start, part.stop, part.step)]
+        return ":".join(bounds).removesuffix(":") if part.step is None else ":".join(bounds)
+
+    def place(self, index: str) -> str:
+        return f"{self.numpy('s_')}[{index}]"
+
+    def keyword(self, key: str) -> str:
+        return key
 
     def function(self, term: Term) -> str:
-        assert term.op is not None
-        args = [self(arg) for arg in term.args]
+        name, arguments = self.call(term)
+        return f"{name}({', '.join(arguments)})"
+
+    def call(self, term: Term) -> tuple[str, list[str]]:
+        """The name and the arguments of a function."""
         if term.is_a("broadcast_to") and isinstance(x := term.args[0], Number) and x.value in (0, 1):
-            dtype = ", bool" if x.dtype == bool else ""
-            return f"{self.numpy('ones' if x.value else 'zeros')}({self.setting(term.shape)}{dtype})"
-        if term.is_a("concatenate"):
-            args = [f"[{', '.join(args)}]"]
+            dtype = [] if isinstance(x.value, float) else [self.keyword(type(x.value).__name__)]
+            return self.numpy("ones" if x.value else "zeros"), [self.setting(term.shape), *dtype]
+        args = [self(arg) for arg in term.args]
         if term.is_a("scatter"):
             indices = term.params["indices"]
             arrays = iter(term.args[len(indices) :])
-            places = [f"{self.numpy('s_')}[{self.index(index, arrays)}]" for index in indices]
-            pieces = [f"({place}, {piece})" for place, piece in zip(places, args)]
-            return f"{self.callee(term)}({', '.join([self.setting(term.shape), *pieces])})"
-        return f"{self.callee(term)}({', '.join(args + self.settings(term))})"
+            pieces = [f"({self.place(self.index(index, arrays))}, {x})" for index, x in zip(indices, args)]
+            return self.callee(term), [self.setting(term.shape), *pieces]
+        if term.is_a("setitem"):
+            place = self.place(self.index(term.params["index"], iter(term.args[2:])))
+            return self.callee(term), [args[0], place, args[1]]
+        if term.is_a("concatenate"):
+            args = [f"[{', '.join(args)}]"]
+        if term.is_a("cofactors", "product_of_others"):  # their second input only saves work
+            args = args[:1]
+        return self.callee(term), args + self.settings(term)
 
     def callee(self, term: Term) -> str:
         assert term.op is not None
-        return "abs" if term.is_a("absolute") else term.op.name
+        return SPELLINGS[term.op.name] if term.is_a(*SPELLINGS) else escaped(term.op.name)
 
     def settings(self, term: Term) -> list[str]:
         if term.is_a(*POSITIONAL) or term.op in (ARANGE, ARRAY, EYE, ONE_HOT):
             return [self.setting(value) for value in term.params.values()]
-        return [f"{key}={self.setting(value)}" for key, value in settings_of(term).items()]
+        return [f"{self.keyword(key)}={self.setting(value)}" for key, value in settings_of(term).items()]
 
 
 def settings_of(term: Term) -> dict[str, Any]:
@@ -139,11 +171,9 @@ def transposition(term: Term) -> str | None:
     return "mT" if axes == (*range(n - 2), n - 1, n - 2) else None
 
 
-def index_part(part: Any) -> str:
-    if not isinstance(part, slice):
-        return "..." if part is ... else str(part)
-    bounds = ["" if n is None else str(n) for n in (part.start, part.stop, part.step)]
-    return ":".join(bounds).removesuffix(":") if part.step is None else ":".join(bounds)
+def escaped(text: str) -> str:
+    """With control characters, such as a line break, written as Python writes them."""
+    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
 
 
 def mixes_products(term: Term) -> bool:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Callable
 
@@ -13,6 +14,7 @@ from .terms import (
     ONE_HOT,
     OUTER,
     Number,
+    Symbol,
     Term,
     arithmetic,
     bare,
@@ -44,7 +46,11 @@ def implicit_broadcast(term: Term) -> Term | None:
         return None
     if term.is_a("broadcast_to") and term.args[0].shape == term.shape:
         return term.args[0]
-    return term.with_args(map(bare, term.args)) if any(a.is_a("broadcast_to") for a in term.args) else None
+    if any(x.is_a("broadcast_to") for x in term.args):
+        return term.with_args(map(bare, term.args))
+    padded = lambda x: x.is_a("reshape") and x.shape == (1,) * (x.ndim - x.args[0].ndim) + x.args[0].shape
+    new = term.with_args(x.args[0] if padded(x) else x for x in term.args)
+    return new if new is not term and new.shape == term.shape else None
 
 
 def moved_number(term: Term) -> Term | None:
@@ -83,9 +89,19 @@ def needless_cast(term: Term) -> Term | None:
     return x if x.dtype == term.dtype or x.dtype.kind == term.dtype.kind == "f" else None
 
 
-def plain_division(term: Term) -> Term | None:
-    """`ratio` differs from division only at 0 / 0."""
-    return arithmetic("divide", *term.args) if term.is_a("ratio") else None
+def familiar(term: Term) -> Term | None:
+    """The usual way to write some of the engine's operations."""
+    if term.is_a("ratio"):  # which differs from division only at 0 / 0
+        return arithmetic("divide", *term.args)
+    if term.is_a("root"):
+        return call("sqrt", *term.args)
+    if term.is_a("square") and term.dtype.kind == "f":
+        return call("power", *term.args, number(2))
+    if term.is_a("reciprocal") and term.dtype.kind == "f":
+        return call("divide", number(1), *term.args)
+    if term.is_a("full_like"):
+        return number(term.dtype.type(term.params["fill"]))
+    return term.args[0] if term.is_a("constant") else None
 
 
 def needless_move(term: Term) -> Term | None:
@@ -105,8 +121,9 @@ def needless_move(term: Term) -> Term | None:
     if term.is_a("reshape") and x.is_a("reshape"):
         return call("reshape", x.args[0], shape=term.shape)
     if term.is_a("reshape") and x.is_a("sum"):
-        for keepdims in (True, False):
-            if (other := call("sum", *x.args, axis=x.params["axis"], keepdims=keepdims)).shape == term.shape:
+        longer = tuple(i for i in x.params["axis"] if x.args[0].shape[i] != 1)
+        for axis, keepdims in itertools.product((x.params["axis"], longer), (True, False)):
+            if (other := call("sum", *x.args, axis=axis, keepdims=keepdims)).shape == term.shape:
                 return other
     return None
 
@@ -118,6 +135,14 @@ def transposed_product(term: Term) -> Term | None:
         if a.ndim == b.ndim == 2 and (a.is_a("transpose") or b.is_a("transpose")):
             return call("matmul", call("transpose", b, axes=(1, 0)), call("transpose", a, axes=(1, 0)))
     return None
+
+
+def product_with_number(term: Term) -> Term | None:
+    """A matrix product with nothing to add up, one side of which is a number throughout, only scales."""
+    if not term.is_a("matmul") or any(x.ndim != 2 for x in term.args) or term.args[0].shape[1] != 1:
+        return None
+    a, b = map(bare, term.args)
+    return None if a.shape and b.shape else arithmetic("multiply", a, b)
 
 
 def outer_product(term: Term) -> Term | None:
@@ -150,24 +175,47 @@ def repeated_sum(term: Term) -> Term | None:
 
 
 def one_hot(term: Term) -> Term | None:
-    """One number put into each row, at the place of its label; and the rows of that add up to 1."""
-    if term.is_a("sum") and term.args[0].op is ONE_HOT and term.params["axis"] == (term.args[0].ndim - 1,):
-        return number(1)
-    if term.is_a("scatter") and term.ndim == 2 and len(term.args) == 3:
-        piece, rows, labels = term.args
-        picks = len(index := term.params["indices"][0]) == 2 and all(p is indexing.ARRAY for p in index)
-        if picks and rows.op is ARANGE and rows.shape == labels.shape == term.shape[:1]:
-            if labels.dtype != bool and not bare(piece).shape:
-                marks = make(ONE_HOT, (labels,), {"n": term.shape[1]}, (term.shape, np.dtype(float)))
-                return call("multiply", bare(piece), marks)
+    """One number put into each row, at the place of its label."""
+    if (marks := _marks(term)) and not (piece := bare(term.args[0])).shape:
+        return call("multiply", piece, marks)
     return None
 
 
-def probabilities(term: Term) -> Term | None:
-    """exp(log_softmax(z)) is softmax(z)."""
-    if term.is_a("exp") and (x := term.args[0]).is_a("log_softmax"):
-        return call("softmax", *x.args, **x.params)
+def _marks(term: Term) -> Term | None:
+    """The places of a scatter that puts one entry into each row, or each column, by its label."""
+    if not (term.is_a("scatter") and term.ndim == 2 and len(term.args) == 3):
+        return None
+    if term.params["indices"] != ((indexing.ARRAY, indexing.ARRAY),):
+        return None
+    for axis, (examples, labels) in enumerate([term.args[1:], term.args[:0:-1]]):
+        if (
+            examples.op is ARANGE
+            and examples.shape == labels.shape == (term.shape[axis],)
+            and labels.dtype != bool
+        ):
+            n = term.shape[1 - axis]
+            marks = make(ONE_HOT, (labels,), {"n": n}, ((*labels.shape, n), np.dtype(float)))
+            return call("transpose", marks, axes=(1, 0)) if axis else marks
     return None
+
+
+def unpicked(term: Term) -> Term:
+    """Putting 1 / P[rows, labels] back in place is one_hot(labels) / P, if no other entry of P is 0."""
+
+    def whole(piece: Term) -> Term | None:
+        if piece.is_a("getitem") and (piece.params["index"], piece.args[1:]) == place:
+            return piece.args[0] if piece.args[0].shape == term.shape else None
+        if isinstance(piece, Symbol) and piece.definition and piece.definition.is_a("getitem"):
+            return whole(piece.definition)
+        if piece.is_elementwise and None not in (args := [whole(bare(x)) for x in piece.args]):
+            return piece.with_args(x for x in args if x)
+        return None if piece.shape else piece
+
+    if marks := _marks(term):
+        place = term.params["indices"][0], term.args[1:]
+        if entries := whole(term.args[0]):
+            return call("multiply", marks, entries)
+    return term.with_args(map(unpicked, term.args))
 
 
 def _opposite(a: Term, b: Term) -> bool:
@@ -223,12 +271,12 @@ REWRITES: list[Callable[[Term], Term | None]] = [
     logic,
     neutral,
     needless_cast,
-    plain_division,
+    familiar,
     needless_move,
     transposed_product,
+    product_with_number,
     outer_product,
     repeated_sum,
     one_hot,
-    probabilities,
     choice,
 ]

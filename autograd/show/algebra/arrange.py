@@ -1,0 +1,285 @@
+"""Sums of products: numbers are multiplied out, like terms are merged, and positive terms come first."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable
+from fractions import Fraction
+from functools import partial, reduce
+from typing import NamedTuple
+
+from .terms import (
+    OUTER,
+    Number,
+    Shape,
+    Symbol,
+    Term,
+    arithmetic,
+    bare,
+    call,
+    is_number,
+    number,
+    spread,
+    symbols_in,
+)
+from .tidy import tidy_top
+
+HIGHEST_POWER = 16
+Coefficient = Fraction | float  # a fraction if it came from whole numbers, so that x / 5 is not 0.2 * x
+
+
+class Product(NamedTuple):
+    coefficient: Coefficient
+    powers: dict[Term, int]
+
+    def scaled(self, factor: Coefficient) -> Product:
+        return Product(_neat(self.coefficient * factor), self.powers)
+
+    def times(self, other: Product, power: int = 1) -> Product:
+        powers = dict(self.powers)
+        for base, n in other.powers.items():
+            powers[base] = powers.get(base, 0) + n * power
+        a, b = self.coefficient, other.coefficient ** abs(power)
+        return Product(_neat(a / b if power < 0 else a * b), {x: n for x, n in powers.items() if n})
+
+    def only(self, bases: Iterable[Term]) -> Product:
+        return Product(Fraction(1), {base: self.powers[base] for base in bases})
+
+
+Sum = list[Product]
+ONE = Product(Fraction(1), {})
+
+
+def arrange(term: Term) -> Term:
+    """`term`, of the same shape, with its arithmetic in order at every level."""
+    if not term.args:
+        return term
+    if term.arranged is None:
+        try:
+            new = build(collect(term))
+        except ArithmeticError:  # its numbers multiply out to more or less than a float holds
+            new = term
+        if term.dtype.kind == "f" and new.dtype.kind != "f" and not is_numbers(new):
+            new = call("multiply", number(1.0), new)
+        term.arranged = _filling(new, term.shape)
+    return term.arranged
+
+
+def _filling(term: Term, shape: Shape) -> Term:
+    return spread(number(float(term.value)) if shape and isinstance(term, Number) else term, shape)
+
+
+def is_numbers(term: Term) -> bool:
+    return isinstance(term, Number) or (term.is_a("where") and all(map(is_numbers, term.args[1:])))
+
+
+def exact(term: Term) -> Coefficient | None:
+    """A finite number's value."""
+    return _neat(float(term.value)) if isinstance(term, Number) and math.isfinite(term.value) else None
+
+
+def _neat(x: Coefficient) -> Coefficient:
+    """`x` without the error in its last digit: 0.1 * 3 is 0.3, and 1 / 49 * 98 is 2."""
+    if isinstance(x, Fraction) and max(abs(x.numerator), x.denominator) < 2**53:
+        return x
+    x = float(x)
+    if not math.isfinite(x):
+        raise OverflowError
+    if math.isclose(x, short := float(f"{x:.10g}"), rel_tol=5e-16):
+        x = short
+    elif abs(x) < 1e3 and math.isclose(x, simple := Fraction(x).limit_denominator(10**4), rel_tol=5e-16):
+        return simple
+    return Fraction(x) if x.is_integer() and abs(x) < 2**53 else x
+
+
+def is_arithmetic(term: Term) -> bool:
+    """Whether it is a step of a rational function. On truth values and unsigned integers none is."""
+    if term.dtype.kind not in "fi":
+        return False
+    if term.is_a("power"):
+        n = exact(term.args[1])
+        whole = n is not None and n % 1 == 0 and abs(n) <= HIGHEST_POWER
+        return whole and not is_number(term.args[0], 0)
+    if term.is_a("divide"):
+        return not is_number(bare(term.args[1]), 0)
+    return term.is_a("add", "subtract", "negative", "multiply")
+
+
+def collect(term: Term) -> Sum:
+    """`term` as a sum of products. Broadcasts are dropped, and no brackets are multiplied out."""
+    term = bare(term)
+    if (value := exact(term)) is not None:
+        return [ONE.scaled(value)] if value else []
+    if term.is_a("astype"):
+        return collect(term.args[0])
+    if not is_arithmetic(term):
+        return _function(term)
+    a, b = term.args[0], term.args[-1]
+    if term.is_a("negative"):
+        return _negated(collect(a))
+    if term.is_a("add", "subtract"):
+        return _merged(collect(a) + (collect(b) if term.is_a("add") else _negated(collect(b))))
+    if term.is_a("power"):
+        assert isinstance(b, Number)
+        left, right, power = ONE, as_product(a), int(b.value)
+    else:
+        left, right, power = as_product(a), as_product(b), 1 if term.is_a("multiply") else -1
+    if power < 0 and not right.coefficient:
+        return [Product(Fraction(1), {term: 1})]
+    return _opened(left.times(right, power))
+
+
+def as_product(term: Term) -> Product:
+    products = collect(term)
+    if len(products) < 2:
+        return products[0] if products else ONE.scaled(0)
+    sign = 1 if any(p.coefficient > 0 for p in products) else -1
+    return Product(Fraction(sign), {build([p.scaled(sign) for p in products]): 1})
+
+
+def _opened(product: Product) -> Sum:
+    """A bracket with nothing but a sign before it is no product."""
+    if abs(product.coefficient) == 1 and list(product.powers.values()) == [1]:
+        [base] = product.powers
+        if _is_sum(base):
+            return [p.scaled(product.coefficient) for p in collect(base)]
+    return [product] if product.coefficient else []
+
+
+def _is_sum(term: Term) -> bool:
+    return term.is_a("add", "subtract") and is_arithmetic(term)
+
+
+def _negated(products: Sum) -> Sum:
+    return [p.scaled(-1) for p in products]
+
+
+def _merged(products: Sum) -> Sum:
+    """Add up like terms, and choices that hang on one condition."""
+    alike: dict[object, Product] = {}
+    choices: dict[Term, Sum] = {}
+    for p in products:
+        if list(p.powers.values()) == [1] and (base := next(iter(p.powers))).is_a("where"):
+            choices.setdefault(base.args[0], []).append(p)
+        key = frozenset(p.powers.items())
+        alike[key] = Product(_neat(p.coefficient + alike[key].coefficient), p.powers) if key in alike else p
+    for condition, group in choices.items():
+        if len(group) > 1:
+            branches = [
+                build(_merged([q.scaled(p.coefficient) for p in group for q in _branch(p, i)]))
+                for i in (1, 2)
+            ]
+            rest = [p for p in products if p not in group]
+            return _merged(rest + collect(call("where", condition, *branches)))
+    return [p for p in alike.values() if p.coefficient]
+
+
+def _branch(choice: Product, i: int) -> Sum:
+    return collect(next(iter(choice.powers)).args[i])
+
+
+def _function(term: Term) -> Sum:
+    """A step that is not arithmetic, with the factors that can stand outside it taken out."""
+    if term.args:
+        inner = term.with_args(arrange(x) if x.dtype.kind == "f" else x for x in term.args)
+        if (new := tidy_top(inner)) is not inner:
+            return collect(new)
+        outside, rest = _taken_out(inner)
+        if outside != ONE:
+            return _opened(outside.times(as_product(rest))) if outside.coefficient else []
+        term = inner
+    return [Product(Fraction(1), {term: 1})]
+
+
+def _taken_out(term: Term) -> tuple[Product, Term]:
+    if term.is_a("where"):
+        a, b = map(as_product, term.args[1:])
+        common = a.only(base for base, n in a.powers.items() if b.powers.get(base) == n)
+        return common, call("where", term.args[0], *(build(_opened(p.times(common, -1))) for p in (a, b)))
+    bilinear = term.is_a("matmul") or term.op is OUTER
+    if not bilinear and not term.is_a("sum", "mean", "transpose", "reshape", "getitem"):
+        return ONE, term
+    outside, args = ONE, list(term.args)
+    for i, arg in enumerate(args if bilinear else args[:1]):
+        product = as_product(arg)
+        taken = product.only(x for x in product.powers if _same_throughout(x, term)).scaled(
+            product.coefficient
+        )
+        if not taken.coefficient:
+            return taken, term
+        rest = build(_opened(product.times(taken, -1)))
+        if bilinear and rest.dtype.kind != "f" and not isinstance(rest, Number):
+            continue
+        if rest.shape == bare(arg).shape or not any(x.shape for x in taken.powers):
+            outside, args[i] = outside.times(taken), _filling(rest, arg.shape)
+    return outside, term.with_args(args)
+
+
+def _same_throughout(factor: Term, linear: Term) -> bool:
+    if not linear.is_a("sum", "mean") or not linear.params["keepdims"]:
+        return not factor.shape
+    shape = (1,) * (linear.ndim - factor.ndim) + factor.shape
+    return all(shape[i] == 1 for i in linear.params["axis"])
+
+
+# And back to a formula
+
+
+def build(products: Sum) -> Term:
+    if not products:
+        return number(0)
+    first, *others = sorted(products, key=lambda p: p.coefficient < 0)
+    result = _product(first if others else _sign_absorbed(first))
+    for p in others:
+        sign = 1 if p.coefficient > 0 else -1
+        result = arithmetic("add" if sign > 0 else "subtract", result, _product(p.scaled(sign)))
+    return result
+
+
+def _sign_absorbed(product: Product) -> Product:
+    """-(t - o) * o is (o - t) * o. But 1 - a stays as it is known."""
+    for base, n in product.powers.items() if product.coefficient < 0 else ():
+        if n == 1 and _is_sum(base) and base.is_a("subtract") and not is_number(base.args[0], 1):
+            flipped = build(_negated(collect(base)))
+            if flipped not in product.powers:
+                powers = {flipped if x is base else x: k for x, k in product.powers.items()}
+                return Product(-product.coefficient, powers)
+    return product
+
+
+def _product(product: Product) -> Term:
+    top, bottom = _written(abs(product.coefficient))
+    above = [_power(x, n) for x, n in _in_order(product.powers) if n > 0]
+    below = [_power(x, -n) for x, n in product.powers.items() if n < 0]
+    if top != 1 or not above:
+        above.insert(0, number(top if product.coefficient > 0 else -top))
+    elif product.coefficient < 0:
+        above[0] = arithmetic("negative", above[0])
+    if bottom != 1:
+        below.insert(0, number(bottom))
+    multiplied = partial(reduce, partial(arithmetic, "multiply"))
+    return arithmetic("divide", multiplied(above), multiplied(below)) if below else multiplied(above)
+
+
+def _written(value: Coefficient) -> tuple[float, float]:
+    """A numerator and a denominator: 2 * x / 3 and 0.01 * x; a scale of 1 / sqrt(d) stays a divisor."""
+    if isinstance(value, Fraction):
+        return value.numerator, value.denominator
+    if 1e-6 < value < 1 and len(repr(value)) > 12 and isinstance(square := _neat(value**-2), Fraction):
+        return 1, math.sqrt(square)
+    return value, 1
+
+
+def _power(base: Term, n: int) -> Term:
+    return base if n == 1 else arithmetic("power", base, number(n))
+
+
+def _in_order(powers: dict[Term, int]) -> list[tuple[Term, int]]:
+    """The upstream gradient and then the local derivative; but an input is a coefficient, as in x * dz."""
+
+    def is_input(x: Term) -> bool:
+        return isinstance(x, Symbol) and x.definition is None and x.of is None
+
+    if all(is_input(x) or (isinstance(x, Symbol) and x.of) for x in powers):
+        return sorted(powers.items(), key=lambda item: not is_input(item[0]))
+    return sorted(powers.items(), key=lambda item: not any(x.of for x in symbols_in(item[0])))

@@ -1,0 +1,53 @@
+"""What the reader must know for the formulas to be true."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+from .reverse import Reverse
+from .terms import Symbol
+from .text import escaped, text
+
+SINGULAR = {"power": "the base of a power", "root": "a norm or a standard deviation", "hypot": "a hypot"}
+
+
+def notes(reverse: Reverse, shown: Sequence[Symbol]) -> list[str]:
+    return [*_conventions(reverse, shown), *_assumptions(reverse), *_unnamed(reverse)]
+
+
+def _conventions(reverse: Reverse, shown: Sequence[Symbol]) -> Iterator[str]:
+    result = text(reverse.forward.result)
+    if reverse.m and reverse.mean:
+        m, count = reverse.m.name, reverse.mean.m
+        line = f"{result} is a mean over {m} = {count} example{'s' * (count != 1)}"
+        scaled = [text(x) for x in shown if x.of and reverse.per_example(x.of.node)]
+        if scaled:
+            which = listed(scaled) if len(scaled) < 7 else ", ".join([*scaled[:3], "...", scaled[-1]])
+            verb, whose = ("is", "its") if len(scaled) == 1 else ("are", "their")
+            line += f"; {which} {verb} per example: {m} times {whose} .grad"
+        yield f"{line}."
+    if reverse.seed:
+        yield f"{result} is not one number: {text(reverse.seed)} is the gradient that reaches it."
+
+
+def _assumptions(reverse: Reverse) -> Iterator[str]:
+    for x, axis in reverse.simplify.distributions.items():
+        yield f"{text(x)} adds up to 1 along axis {', '.join(map(str, axis))}."
+    for name in reverse.singular:
+        yield f"Where {SINGULAR.get(name, f'an input of {name}')} is 0, backward() and source() avoid 0 / 0."
+
+
+def _unnamed(reverse: Reverse) -> Iterator[str]:
+    leaves: dict[bool, list[str]] = {False: [], True: []}
+    for x in reverse.forward.unnamed:
+        leaves[bool(x.node and x.node.requires_grad)].append(f"{x.name} {x.shape}")
+    if leaves[True]:
+        yield f"Unnamed, with a gradient: {listed(leaves[True])}. Pass names=locals(), or give each a name=."
+    if leaves[False]:
+        yield f"Unnamed array{'s' * (len(leaves[False]) > 1)}: {listed(leaves[False])}. Pass names=locals()."
+        yield "NumPy works out 1 - Y or X.T on a plain array before the engine sees it: write Y = Tensor(Y)."
+
+
+def listed(names: list[str], most: int = 6) -> str:
+    names = [escaped(name) for name in names[:most]] + [f"{len(names) - most} more"] * (len(names) > most)
+    return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))

@@ -4,40 +4,46 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 
-import numpy as np
-from numpy import float64
+from numpy import float64, ndarray
 
-from .graph import Large, Node, by_order
+from .graph import Node, by_order
 from .masks import Masks
 from .mode import MODE
 from .ops import Value
 from .ops.indexing import Scattered
 from .ops.logic import where
+from .ops.memory import HUGE
 from .rules import add_shares, fit, shares_of
 
 
-def needing_gradients(root: Node, first: int = -1) -> list[Node]:
-    """The nodes that `root`'s gradient flows to, oldest first, as far back as the order `first`."""
-    nodes, seen = [root], {root}
+def needing_gradients(root: Node, first: int = 0) -> list[Node]:
+    """The nodes that `root`'s gradient flows to, oldest first. It is not followed past any before `first`."""
+    nodes = [root] if root.requires_grad else []
+    seen = {root: True}  # smaller than a set
     for node in nodes:  # grows as it goes, so no graph is too deep
-        if node.order > first:
+        if node.order >= first:
             for source in node.inputs:
                 if source.requires_grad and source not in seen:
-                    seen.add(source)
+                    seen[source] = True
                     nodes.append(source)
     nodes.sort(key=by_order)
     return nodes
 
 
+def descending_from(sources: Sequence[Node], nodes: list[Node]) -> list[Node]:
+    """Those of `nodes`, which are oldest first, that depend on one of `sources`."""
+    path, reached = [], set(sources)
+    for node in nodes:
+        if node in reached or not reached.isdisjoint(node.inputs):
+            reached.add(node)
+            path.append(node)
+    return path
+
+
 def between(sources: Sequence[Node], root: Node) -> list[Node]:
     """The nodes on a path from one of `sources` to `root`, oldest first."""
-    path, reached = [], set(sources)
-    if root.requires_grad and sources:
-        for node in needing_gradients(root, min(map(by_order, sources))):
-            if node in reached or not reached.isdisjoint(node.inputs):
-                reached.add(node)
-                path.append(node)
-    return path
+    first = min(map(by_order, sources), default=root.order)
+    return descending_from(sources, needing_gradients(root, first))
 
 
 def sweep(
@@ -67,27 +73,29 @@ def sweep(
             yield node, g
             continue
 
-        values = saved if lift is None else tuple(map(lift, saved, (node, *node.inputs)))
-        shares = None  # usually each rule is simply called, below
-        if op.joint or masks or op is where or (type(node.value) is Large and type(g) is np.ndarray):
+        args = (g,) + saved if lift is None else (g, *map(lift, saved, (node, *node.inputs)))
+        params, shares = node.params, None
+        if op.joint or masks or op is where or (type(g) is ndarray and g.size >= HUGE):
             wanted = [i for i, source in enumerate(node.inputs) if source in grads]
-            shares = dict(shares_of(op, wanted, g, values, node.params))
+            shares = dict(shares_of(op, wanted, g, args[1:], params, node in masks))
             if masks or op is where:
                 masks.carry(node, saved, shares, grads)
 
         i = 0
         for source in node.inputs:
             if source in grads:
-                share = shares[i] if shares else op.rules[i](g, *values, **node.params)
-                like = saved[i + 1]
-                if not (type(share) is type(like) is float64):
-                    share = fit(share, like)
-                    if (old := grads[source]) is not None:
-                        share = add_shares(old, share)
-                elif (old := grads[source]) is not None:
-                    share = old + share
-                grads[source] = share
+                if shares:
+                    share = shares[i]
+                else:  # the usual case: the chain rule is one call
+                    share = op.rules[i](*args, **params) if params else op.rules[i](*args)
+                like, old = saved[i + 1], grads[source]
+                if type(share) is type(like) is float64 and (old is None or type(old) is float64):
+                    grads[source] = share if old is None else old + share
+                else:
+                    if share.shape != like.shape or share.dtype is not like.dtype:
+                        share = fit(share, like)
+                    grads[source] = share if old is None else add_shares(old, share)
                 if watcher:
-                    watcher.backward(node, i, share)
-            i += 1  # noqa: SIM113 (enumerate takes a tenth of a scalar step's time)
+                    watcher.backward(node, i, grads[source])
+            i += 1  # noqa: SIM113 (quicker than enumerate)
         yield node, g

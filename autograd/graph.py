@@ -11,8 +11,7 @@ from typing import Any
 import numpy as np
 
 from .ops import Op, Params, Value
-
-SMALL = 1024  # a node keeps a value or gradient of up to this many elements for good
+from .ops.memory import SMALL as SMALL
 
 tick = itertools.count().__next__
 by_order = operator.attrgetter("order")

@@ -39,7 +39,9 @@ class Masks(dict[Node, Value]):
                 taken = taken if mask is None else taken & mask
                 passed[i] = taken if np.shape(taken) == node.shape else np.broadcast_to(taken, node.shape)
         elif mask is not None and op.kind == "elementwise":
-            shares.update({i: np.where(mask, share, 0) for i, share in shares.items() if _may_hold_nan(share)})
+            shares.update(
+                {i: np.where(mask, share, 0) for i, share in shares.items() if _may_hold_nan(share)}
+            )
             passed = dict.fromkeys(heeding, mask)
         elif mask is not None and heeding:
             passed = dict(shares_of(op, heeding, mask.astype(float), saved, node.params))

@@ -19,6 +19,10 @@ from .values import as_value
 class RuleShapeError(ValueError):
     """A rule's result cannot be the gradient of its input."""
 
+    operation: str
+    given: tuple[int, ...]
+    wanted: tuple[int, ...]
+
 
 def _private(x: Value) -> Value:
     """A copy, so that users' code may write to what it is given."""
@@ -96,10 +100,12 @@ class Primitive(Op):
         if share.shape != shape and not (
             broadcast and all(n in (1, m) for n, m in zip(shape[::-1], out.shape[::-1]))
         ):
-            raise RuleShapeError(
+            error = RuleShapeError(
                 f"the rule for input {i} of {self.name} returned shape {share.shape}, "
                 f"but that input has {shape}"
             )
+            error.operation, error.given, error.wanted = self.name, share.shape, shape
+            raise error
         return share
 
 

@@ -14,15 +14,19 @@ from .ops.reductions import unbroadcast
 
 
 def shares_of(
-    op: Op, wanted: Sequence[int], g: Value, saved: Sequence[Value], params: Params
+    op: Op, wanted: Sequence[int], g: Value, saved: Sequence[Value], params: Params, masked: bool = False
 ) -> list[tuple[int, Value]]:
-    """(position, share of `g`) for the wanted inputs of `op`; `saved` is (result, *inputs)."""
+    """(position, share of `g`) for the wanted inputs of `op`; `saved` is (result, *inputs).
+
+    A scalar's share of a large gradient comes added up already, unless it is still to be `masked`.
+    """
     if op.joint:
         shares = op.joint(g, *saved, **params)
         return [(i, shares[i]) for i in wanted]
     rules: Any = op.rules
     if type(g) is np.ndarray and g.size >= HUGE and in_blocks(op, saved):
-        return [(i, blockwise(rules[i], (g, *saved), params, not np.ndim(saved[i + 1]))) for i in wanted]
+        summed = [not (masked or np.ndim(x)) for x in saved[1:]]
+        return [(i, blockwise(rules[i], (g, *saved), params, summed[i])) for i in wanted]
     return [(i, rules[i](g, *saved, **params)) for i in wanted]
 
 

@@ -94,7 +94,8 @@ def _squash(op: Op, args: Sequence[Value], params: Params) -> Tensor:
 
 def _pass_on(op: Op, args: Sequence[Value], params: Params) -> Tensor:
     out = apply(op, args, params, False)
-    logits = _logits_of(args[1] if op is subtract else args[0])
+    x = args[1] if op is subtract else args[0]
+    logits = _logits_of(x) if isinstance(x, Tensor) and x._logits else None
     if logits is None or len(logits.steps) == LONGEST:
         return out
     if op is subtract and not (logits.op is sigmoid and type(args[0]) in NUMBERS and args[0] == 1):

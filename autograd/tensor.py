@@ -10,6 +10,7 @@ from functools import partial
 from typing import Any, NoReturn, Self
 
 import numpy as np
+from numpy import float64
 
 from .backward import needing_gradients, sweep
 from .conversions import Convertible
@@ -19,12 +20,13 @@ from .mode import MODE, USUAL
 from .ops import Op, Operand, Params, Value, arithmetic, linalg
 from .ops.memory import blockwise, copy_of, in_blocks
 from .ops.operand import NO_PARAMS
-from .values import NUMBERS, Later, as_value, same_bits, settled, total_of
+from .values import NUMBERS, Later, as_value, one_like, same_bits, settled, total_of
 
 # Results that need no gradient keep a short history, for pictures and formulas. It is cut at this many
 # nodes, so that a running total does not grow for ever. A link to a graph with gradients counts for a third.
 HISTORY = 300
 
+_new = object.__new__
 _accumulating = threading.RLock()  # threads may share a leaf
 
 
@@ -46,7 +48,7 @@ def apply(op: Op, args: Sequence[Value], params: Params, intercept: bool = True)
         else:  # copied, because its owner may write to it before the backward pass
             copy = mode.recording or op.kind == "move"
             value = arg.copy() if isinstance(arg, Operand) else as_value(arg, None, copy)
-            node = leaf(value, False, arg if isinstance(arg, np.ndarray) else None)
+            node = leaf(value, False, arg if type(arg).__weakrefoffset__ else None)
         if node.value is not value:
             large = True
         values.append(value)
@@ -75,7 +77,9 @@ def apply(op: Op, args: Sequence[Value], params: Params, intercept: bool = True)
 
 
 def _without_gradient(value: Value, op: Op, inputs: list[Node], params: Params, recording: bool) -> Node:
-    history = sum([HISTORY // 3 if node.requires_grad else node.history + 1 for node in inputs])
+    history = 0
+    for source in inputs:
+        history += HISTORY // 3 if source.requires_grad else source.history + 1
     if not recording or history > (HISTORY if op.kind == "elementwise" else HISTORY // 3 - 1):
         return Node(value, False, None, (), NO_PARAMS)
     node = Node(value, False, op, tuple(inputs), params)
@@ -92,11 +96,27 @@ def leaf(value: Value, requires_grad: bool, owner: Any) -> Node:
 
 def wrap(value: Value, node: Node) -> Tensor:
     """A Tensor for a node that already exists."""
-    out = object.__new__(Tensor)
+    out = _new(Tensor)
     out._value = value
     out._node = out._last = node
     out._grad = out._shown = out._logits = None
     return out
+
+
+def _operator(op: Op) -> Callable[[Tensor, Any], Tensor]:
+    """`apply`, written out for two scalars. A graph of them has so many steps that its loop would show."""
+    forward = op.forward
+
+    def method(self: Tensor, other: Any) -> Tensor:
+        x, a = self._value, self._node
+        if type(x) is float64 and isinstance(other, Tensor) and MODE.get() is USUAL:
+            y, b = other._value, other._node
+            if type(y) is float64 and a and b and (a.requires_grad or b.requires_grad):
+                value = forward(x, y)
+                return wrap(value, Node(value, True, op, (a, b), NO_PARAMS, (value, x, y)))
+        return apply(op, (self, other), NO_PARAMS)
+
+    return method
 
 
 def _update(op: Op) -> Callable[[Tensor, Any], Tensor]:
@@ -104,9 +124,10 @@ def _update(op: Op) -> Callable[[Tensor, Any], Tensor]:
 
     def method(self: Tensor, other: Any) -> Tensor:
         out = apply(op, (self, other), NO_PARAMS)
-        if MODE.get().recording or not (self.requires_grad and self.is_leaf):
+        if MODE.get().recording or self._last.op is not None or not self._last.requires_grad:
             return out
-        self.data = out._value
+        fits = out.shape == self.shape and out.dtype == self.dtype
+        self._assign(out._value if fits else self._like(out._value, "the result"))
         return self
 
     return method
@@ -159,19 +180,20 @@ class Tensor(Convertible):
                     bypassed.setdefault(other, []).append(share)
             if bypassed and node in bypassed:
                 bypassed[node].append(g)
+                g = Later(partial(total_of, bypassed.pop(node)))
             _finish(node, g, retain_graph)
         for node, shares in bypassed.items():
             _finish(node, Later(partial(total_of, shares)), retain_graph)
         with _accumulating:
             for node, g in leaves:  # last, so that a pass that fails changes none
                 node.grad = g if g.size <= SMALL else None
-                if node.owner and (tensor := node.owner()) is not None:
+                if node.owner and (tensor := node.owner()) is not None and tensor._last.requires_grad:
                     old = tensor.grad
-                    tensor._grad = copy_of(g) if old is None else old + g
+                    tensor._grad = copy_of(g, "C") if old is None else old + g
 
     def _seed(self, grad: Any) -> Value:
         value = self._value
-        if not self.requires_grad:
+        if not self._last.requires_grad:
             raise RuntimeError(
                 "this Tensor depends on nothing that requires a gradient: create the inputs as "
                 "Tensor(x, requires_grad=True), and compute it outside no_grad()"
@@ -183,7 +205,7 @@ class Tensor(Convertible):
                 f"backward() needs one number, not shape {value.shape}: call .sum() or .mean() first, "
                 "or pass the upstream gradient as backward(grad)"
             )
-        return np.ones(value.shape, value.dtype) if value.ndim else value.dtype.type(1)
+        return one_like(value)
 
     # The value
 
@@ -218,8 +240,9 @@ class Tensor(Convertible):
         self._shown = self._logits = None
 
     def _like(self, data: Any, what: str) -> Value:
-        value = as_value(data._constant(what, "t.detach()") if isinstance(data, Tensor) else data, self.dtype)
-        if value.shape != self.shape:
+        own = self._last.value
+        value = as_value(data._constant(what, "t.detach()") if isinstance(data, Tensor) else data, own.dtype)
+        if value.shape != own.shape:
             raise ValueError(
                 f"{what} has shape {value.shape}, but {self.name or 'the Tensor'} has {self.shape}"
             )
@@ -243,7 +266,8 @@ class Tensor(Convertible):
     def data(self, data: Any) -> None:
         if not self.is_leaf:
             raise RuntimeError("only a leaf's .data can be set, and this Tensor was computed: use .detach()")
-        self._current()
+        if tracer := MODE.get().tracer:
+            tracer.touch_value(self)
         if self.dtype.kind != "f" and as_value(data, copy=False).dtype.kind == "f":
             raise TypeError(f"this Tensor holds {self.dtype}, which would lose fractions: make it of floats")
         self._assign(self._like(data, "the new .data"))
@@ -255,7 +279,7 @@ class Tensor(Convertible):
             tracer.touch_grad(self, reading=True)
         if self._last.op is not None and self._last.grad is not None:
             return settled(self._last.grad).copy()
-        if isinstance(self._grad, Later):
+        if type(self._grad) is Later:
             self._grad = self._grad.get()
         return self._grad
 
@@ -263,7 +287,7 @@ class Tensor(Convertible):
     def grad(self, grad: Any) -> None:
         if tracer := MODE.get().tracer:
             tracer.touch_grad(self, reading=False)
-        self._grad = None if grad is None else self._like(grad, "the new .grad")
+        self._grad = None if grad is None else self._like(grad, "the new .grad (None clears it)")
         self._last.grad = None
 
     @property
@@ -309,6 +333,11 @@ class Tensor(Convertible):
         out = wrap(value, Node(node.value, False, None, (), NO_PARAMS))
         out._logits = self._logits and self._logits.detached()
         return out
+
+    __add__ = _operator(arithmetic.add)
+    __sub__ = _operator(arithmetic.subtract)
+    __mul__ = _operator(arithmetic.multiply)
+    __truediv__ = _operator(arithmetic.divide)
 
     __iadd__ = _update(arithmetic.add)
     __isub__ = _update(arithmetic.subtract)

@@ -14,13 +14,13 @@ from typing import Any
 
 import numpy as np
 
-from .backward import between, sweep
+from .backward import between, descending_from, needing_gradients, sweep
 from .graph import Node
 from .mode import MODE, using
 from .ops import Value
 from .tensor import Tensor, leaf, wrap
 from .tree import leaves, leaves_with_paths, map_leaves, rebuild
-from .values import NUMBERS, as_value
+from .values import NUMBERS, as_value, one_like
 
 Function = Callable[..., Any]
 Argnums = int | Sequence[int]
@@ -36,7 +36,7 @@ def _pull(path: list[Node], seed: Value, sources: list[Node], record: bool) -> l
     for node, g in sweep(path, seed, _lift if record else None):
         if node in found:
             found[node] = g
-    return [np.zeros(s.shape, s.dtype)[()] if (g := found[s]) is None else g for s in sources]
+    return [np.zeros(s.shape, s.dtype)[()] if found[s] is None else found[s] for s in sources]
 
 
 def gradients(out: Tensor, seed: Value, sources: Sequence[Tensor], record: bool = False) -> list[Value]:
@@ -68,9 +68,12 @@ def _value_of(x: Any) -> Value:
 
 
 def _variable(x: Any) -> Tensor:
-    if _tracked(x):
+    if not isinstance(x, Tensor):
+        value = as_value(x)
+    elif _tracked(x):
         return +x  # type: ignore[no-any-return]
-    value = _value_of(x)
+    else:
+        value = _value_of(x)
     if value.dtype.kind != "f":
         value = value.astype(np.float64)
     return wrap(value, leaf(value, True, None))
@@ -96,12 +99,15 @@ def _parts(joined: Value, like: Sequence[Value], axis: int = 0) -> list[Value]:
 
 
 def _handed_out(values: Sequence[Value], seed: Value = None) -> list[Value]:
-    """`values`, with each array the caller's own to write to."""
-    taken, own = {id(seed)}, []
+    """`values`, with each array the caller's own to write to. Fresh ones are not copied."""
+    taken, own = {id(seed), id(getattr(seed, "base", None))}, []
     for x in values:
-        if type(x) is np.ndarray and (x.base is not None or id(x) in taken or not x.ndim):
-            x = x.copy() if x.ndim else x[()]
-        taken.add(id(x))
+        if type(x) is np.ndarray:
+            whole = x if x.base is None else x.base
+            fresh = type(whole) is np.ndarray and whole.size == x.size and id(whole) not in taken
+            taken.add(id(whole))
+            if not (x.ndim and fresh and x.flags.carray):
+                x = x.copy() if x.ndim else x[()]
         own.append(x)
     return own
 
@@ -110,27 +116,23 @@ class _Run:
     """One call of a function, recorded from `arguments`, a tree of values, to its results."""
 
     def __init__(self, f: Function, arguments: Any) -> None:
-        self.variables = [_variable(x) for x in leaves(arguments)]
+        self.arguments = map_leaves(_variable, arguments)
+        self.variables = leaves(self.arguments)
         self.sources = sources = [x._last for x in self.variables]
-        self.arguments = rebuild(arguments, self.variables)
-        self.result = _recording(f, rebuild(arguments, self.variables))
-        self.outputs = [_as_tensor(x) for x in leaves(self.result)]
+        self.result = _recording(f, rebuild(arguments, self.variables))  # in containers that it may change
+        self.outputs = list(map(_as_tensor, leaves(self.result)))
         if not self.outputs:
             raise ValueError("the function to differentiate returned no numbers")
-        self.out: Tensor = _recording(_join, self.outputs)
-        if [x._current() for x in self.variables] != sources:
+        self.out: Tensor = _recording(_join, self.outputs) if self.outputs[1:] else self.outputs[0]
+        if list(map(Tensor._current, self.variables)) != sources:
             raise RuntimeError(
                 "the function to differentiate changed its argument's .data: write x.at[i].set(v)"
             )
         root = self.out._current()
-        self.path = between(sources, root)
+        nodes = needing_gradients(root, (sources[0] if sources else root).order)
+        self.path = descending_from(sources, nodes)
         # Does anything else that requires a gradient flow in? Then the derivatives depend on it too.
-        inside = set(self.path)
-        self.nested = MODE.get().recording and (
-            any([x.requires_grad and x not in inside for node in self.path for x in node.inputs])
-            if inside
-            else root.requires_grad
-        )
+        self.nested = MODE.get().recording and len(nodes) > len(self.path)
 
     def value(self) -> Any:
         return rebuild(
@@ -175,6 +177,8 @@ def _units(shape: tuple[int, ...], dtype: Any) -> Any:
 
 def _run(f: Function, argnums: Argnums, args: Sequence[Any], kwargs: dict[str, Any]) -> _Run:
     """Record `f(*args, **kwargs)` as a function of the arguments at `argnums`."""
+    if type(argnums) is int and argnums == 0 and args:
+        return _Run(lambda x: f(x, *args[1:], **kwargs), args[0])
     single = not isinstance(argnums, tuple | list | range)
     places = [operator.index(i) for i in ([argnums] if single else argnums)]  # type: ignore[arg-type,union-attr]
     for i in places:
@@ -193,13 +197,13 @@ def _run(f: Function, argnums: Argnums, args: Sequence[Any], kwargs: dict[str, A
 
 
 def _gradient(run: _Run) -> Any:
-    out = run.out
+    out = run.out._value
     if len(run.outputs) > 1 or out.size != 1:
         found = f"shape {out.shape}" if len(run.outputs) == 1 else f"{len(run.outputs)} results"
         raise ValueError(
             f"grad needs a function that returns one number, not {found}: sum them, or use jacobian"
         )
-    seed = np.ones(out.shape, out.dtype) if out.shape else out.dtype.type(1)
+    seed = one_like(out)
     return rebuild(run.arguments, _handed_out(run.pull(seed)))
 
 

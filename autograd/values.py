@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import numbers
 from collections.abc import Callable
 from typing import Any
 
@@ -13,6 +14,7 @@ from .ops.memory import copy_of
 from .tree import leaves
 
 NUMBERS = frozenset({float, int, bool, np.float64, np.float32})
+FLOAT = np.dtype(float)
 USUAL_TYPES = frozenset(map(np.dtype, (np.float64, np.float32, np.int64, np.bool_)))
 
 
@@ -41,8 +43,10 @@ def _stands_in(x: Any) -> bool:
 
 def as_value(data: Any, dtype: Any = None, copy: bool = True) -> Value:
     """`data` as a real array, or a NumPy scalar if it has no axes."""
-    if type(data) is np.ndarray and dtype is None and data.dtype in USUAL_TYPES:
-        return (copy_of(data) if copy else data) if data.ndim else data[()]
+    if type(data) is np.ndarray and (dtype is None or dtype is data.dtype) and data.dtype in USUAL_TYPES:
+        return copy_of(data) if copy or not data.ndim else data
+    if type(data) in (float, np.float64) and (dtype is None or dtype is FLOAT):
+        return np.float64(data)
     if isinstance(data, Operand):
         return data.astype(dtype or data.dtype)
     if MODE.get().tracer and isinstance(data, list | tuple) and any(map(_stands_in, leaves(data))):
@@ -53,12 +57,20 @@ def as_value(data: Any, dtype: Any = None, copy: bool = True) -> Value:
     array = np.asarray(data)
     if array.dtype.kind == "O":  # a table with columns of several types
         array = np.array(array.tolist())
+    if array.dtype.kind == "O" and all(isinstance(x, numbers.Real) for x in array.flat):  # such as 10**30
+        array = array.astype(float)
     if array.dtype.kind not in "fiub" or (dtype is not None and np.dtype(dtype).kind not in "fiub"):
-        found = {"c": "complex numbers", "U": "text", "S": "text"}.get(array.dtype.kind, dtype or type(data))
+        kinds = {"c": "complex numbers", "U": "text", "S": "text", "O": f"this {type(data).__name__}"}
+        found = kinds.get(array.dtype.kind, np.dtype(dtype or array.dtype))
         raise TypeError(f"a Tensor holds real numbers, not {found}")
     dtype = np.dtype(dtype or array.dtype)
     array = array.astype(dtype if dtype.isnative else dtype.newbyteorder(), copy=copy)
     return array if array.ndim else array[()]
+
+
+def one_like(value: Value) -> Value:
+    """The gradient of a result by itself."""
+    return np.ones(value.shape, value.dtype) if value.shape else value.dtype.type(1)
 
 
 def same_bits(a: Value, b: Value) -> bool:

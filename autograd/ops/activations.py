@@ -9,7 +9,7 @@ from .shape import as_floats
 
 @np.errstate(over="ignore")
 def _sigmoid(z: Value) -> Value:
-    return 1 / (1 + np.exp(-1.0 * z))
+    return 1.0 / (1.0 + np.exp(-1.0 * z))
 
 
 def _softplus(z: Value) -> Value:

@@ -7,13 +7,20 @@ import numpy as np
 from .base import Value, define, elementwise, flat
 
 
+def _as_wide_as(out: Value, x: Value) -> Value:
+    """The logarithm of a uint8, for one, would have only three digits."""
+    return x if type(x) in (int, float, bool) or x.dtype == out.dtype else x.astype(out.dtype)
+
+
 def _power_base(g: Value, out: Value, x: Value, y: Value) -> Value:
     if type(y) in (int, float):  # a number in the code, not a value that may change
         return g * y * (x if y == 2 else x ** (y - 1 if y else 0))
+    y = _as_wide_as(out, y)
     return g * y * x ** (y - 1.0 + ((y == 0) & (x == 0)))  # 0**0 has slope 0, not 0 * inf
 
 
 def _power_exponent(g: Value, out: Value, x: Value, y: Value) -> Value:
+    x = _as_wide_as(out, x)
     return g * out * np.log(x + (x == 0))  # 0**y is flat in y
 
 

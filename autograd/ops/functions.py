@@ -50,7 +50,7 @@ root = define(
 
 def _if_greater(g: Value, x: Value, y: Value) -> Value:
     """All of `g` where x is the greater, and half at a tie."""
-    return g * np.where(x == y, 0.5, x > y).astype(g.dtype)
+    return g * ((x > y) + 0.5 * (x == y).astype(g.dtype))
 
 
 maximum = elementwise(

@@ -10,10 +10,12 @@ from typing import Any
 import numpy as np
 
 from .base import Recorder, Value, define
+from .memory import SMALL
 
 # An index is a setting, but the arrays in it are inputs. ARRAY marks their places.
 ARRAY = "array"
 Index = tuple[Any, ...]
+_PLAIN_BOUNDS = frozenset({int, type(None)})
 PLENTY = 2**20  # entries in the pieces of one gradient, beyond which they are worth adding up early
 
 
@@ -24,11 +26,13 @@ def split_index(key: Any) -> tuple[Index, list[Value]]:
     index: list[Any] = []
     arrays: list[Value] = []
     for part in key if isinstance(key, tuple) else (key,):
-        if part is None or part is ... or isinstance(part, int | np.integer | np.bool_):
-            index.append(part)
-        elif isinstance(part, slice):
+        if type(part) is slice:
             bounds = (part.start, part.stop, part.step)
-            index.append(slice(*[None if n is None else operator.index(n) for n in bounds]))
+            if not _PLAIN_BOUNDS.issuperset(map(type, bounds)):
+                part = slice(*[None if n is None else operator.index(n) for n in bounds])
+            index.append(part)
+        elif part is None or part is ... or isinstance(part, (int, np.integer, np.bool_)):
+            index.append(part)
         else:
             array: Value = part if isinstance(part, Recorder) else np.asarray(part)
             if array.size == 0 and isinstance(part, list | tuple):
@@ -46,7 +50,9 @@ def join_index(index: Index, arrays: Iterator[Value]) -> Index:
 
 def _getitem(x: Value, *arrays: Value, index: Index) -> Value:
     picked = x[join_index(index, iter(arrays)) if arrays else index]
-    return picked if picked.ndim else picked[()]
+    if not picked.ndim:
+        return picked[()]
+    return picked.copy() if picked.size <= SMALL < x.size else picked  # a view would keep all of x alive
 
 
 def _pieces(args: Sequence[Value], indices: Sequence[Index]) -> Iterator[tuple[Value, Index]]:
@@ -56,13 +62,14 @@ def _pieces(args: Sequence[Value], indices: Sequence[Index]) -> Iterator[tuple[V
 
 
 def _may_repeat(key: Index) -> bool:
-    return any(type(part) is np.ndarray and part.dtype.kind != "b" for part in key)
+    return any([type(part) is np.ndarray and part.dtype.kind != "b" for part in key])
 
 
 def _scatter(*args: Value, indices: Sequence[Index], shape: tuple[int, ...]) -> Value:
     out = np.zeros(shape, args[0].dtype)
-    for i, (piece, key) in enumerate(_pieces(args, indices)):
-        if _may_repeat(key):
+    basic = len(args) == len(indices)
+    for i, (piece, key) in enumerate(zip(args, indices) if basic else _pieces(args, indices)):
+        if not basic and _may_repeat(key):
             if out.ndim == 1 and np.ndim(piece) and np.shape(piece) != np.shape(key[0]):
                 piece = np.broadcast_to(piece, out[key].shape)  # here np.add.at fails to broadcast it
             np.add.at(out, key, piece)  # `+=` would count a repeated position once
@@ -78,6 +85,8 @@ class Scattered:
 
     Adding these up and filling in the zeros once keeps a loop over an array's elements linear in time.
     """
+
+    __slots__ = ("arrays", "dtype", "held", "indices", "pieces", "rest", "shape")
 
     def __init__(self, piece: Value, index: Index, arrays: Sequence[Value], shape: tuple[int, ...]) -> None:
         self.pieces, self.indices, self.arrays = [piece], [index], list(arrays)

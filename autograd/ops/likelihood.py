@@ -16,8 +16,8 @@ def _log_loss(a: Value, y: Value) -> Value:
 
 def _logit_loss(z: Value, y: Value) -> Value:
     z = as_floats(z)
-    wrong = (z > 0).astype(z.dtype) - y
-    return wrong * np.where(wrong == 0, 0, z) + np.log1p(np.exp(-1.0 * abs(z)))
+    wrong = (z > 0.0).astype(z.dtype) - y
+    return wrong * np.where(wrong == 0.0, 0.0, z) + np.log1p(np.exp(-abs(z)))
 
 
 # Division in which 0 / 0 is 0, for those same terms.

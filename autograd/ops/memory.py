@@ -19,6 +19,7 @@ import numpy as np
 
 from .base import Op, Params, Value
 
+SMALL = 1024  # a node keeps a value or gradient of up to this many entries for good
 HUGE = 2**16  # entries, from which all this pays
 BLOCK = 2**14  # entries
 SPARE = 2**27  # bytes that may lie unused, at most
@@ -68,12 +69,13 @@ def _order(arrays: Sequence[Value]) -> Literal["C", "F"]:
     return "F" if max(arrays, key=np.size).flags.fnc else "C"
 
 
-def copy_of(x: Value) -> Value:
+def copy_of(x: Value, order: Literal["C", "K"] = "K") -> Value:
+    """As `x.copy(order)`, but an array with no axes becomes a scalar."""
     if type(x) is not np.ndarray:
         return x.copy()
     if x.size < HUGE:
-        return x.copy("K")
-    out = empty(x.shape, x.dtype, _order([x]))
+        return x.copy(order) if x.ndim else x[()]
+    out = empty(x.shape, x.dtype, "C" if order == "C" else _order([x]))
     out[...] = x
     return out
 

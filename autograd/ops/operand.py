@@ -11,8 +11,8 @@ import numpy as np
 
 from . import activations, arithmetic, functions, linalg, logic, trigonometry
 from .base import NUMPY, Op, Params, Recorder, Unsupported, Value, recorder_among
-from .indexing import index_into
-from .reductions import axes_of
+from .indexing import getitem, split_index
+from .reductions import ALL_AXES, axes_of
 from .shape import cast, transpose
 from .updates import At
 
@@ -42,14 +42,21 @@ def _both_ways(op: Op) -> tuple[Callable[[Any, Any], Any], Callable[[Any, Any], 
 
 
 def _method(function: Callable[..., Any]) -> Callable[..., Any]:
-    return lambda self, *args, **kwargs: self.__array_function__(function, (), (self, *args), kwargs)
+    ours = NUMPY[function]
+
+    def method(self: Operand, *args: Any, **kwargs: Any) -> Any:
+        if args or kwargs:  # which may need sorting out, or refusing
+            return self.__array_function__(function, (), (self, *args), kwargs)
+        return ours(self)
+
+    return method
 
 
 class Operand(Recorder):
     """Behaves as a NumPy array does. A subclass gives `shape`, `dtype`, `_apply` and `_unsupported`."""
 
     __slots__ = ()
-    __pandas_priority__ = 5000  # so that `frame @ tensor` comes to us
+    __pandas_priority__ = 5000  # so that `frame * tensor` comes to us
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -74,7 +81,7 @@ class Operand(Recorder):
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *args: Value, **kwargs: Any) -> Any:
         ours = NUMPY.get(ufunc)
         if ours is not None and method == "__call__" and not kwargs:
-            return ours(*args)
+            return self._apply(ours, args, NO_PARAMS) if len(args) == 1 and type(ours) is Op else ours(*args)
         settings = {key: x for key, x in kwargs.items() if key not in _DEFAULTS or x is not _DEFAULTS[key]}
         if ours is not None and method == "__call__" and settings.keys() <= {"dtype"}:
             return ours(*[cast(x, settings["dtype"]) for x in args] if settings else args)
@@ -140,7 +147,10 @@ class Operand(Recorder):
         return NotImplemented if other is None or isinstance(other, str) else logic.not_equal(self, other)
 
     def __getitem__(self, key: Any) -> Any:
-        return index_into(self, key)
+        index, arrays = split_index(key)
+        if arrays:
+            return getitem(self, *arrays, index=index)
+        return self._apply(getitem, (self,), {"index": index})
 
     @property
     def at(self) -> At:
@@ -217,7 +227,7 @@ class Operand(Recorder):
 
     @property
     def T(self) -> Any:
-        return self._apply(transpose, (self,), {"axes": tuple(range(self.ndim - 1, -1, -1))})
+        return self._apply(transpose, (self,), {"axes": ALL_AXES[len(self.shape)][::-1]})
 
     @property
     def mT(self) -> Any:

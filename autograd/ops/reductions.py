@@ -12,13 +12,14 @@ from .base import Op, Value, define, implements
 from .shape import broadcast_to, cast
 
 Axes = tuple[int, ...]
+ALL_AXES = [tuple(range(ndim)) for ndim in range(65)]  # as many as NumPy allows
 
 
 def axes_of(x: Value, axis: Any) -> Axes:
     if axis is None:
-        return tuple(range(x.ndim))
+        return ALL_AXES[len(x.shape)]
     if type(axis) is int:
-        return (normalize_axis_index(axis, x.ndim),) if x.ndim or axis not in (0, -1) else ()
+        return (normalize_axis_index(axis, len(x.shape)),) if x.shape or axis not in (0, -1) else ()
     return tuple(sorted(normalize_axis_tuple(axis, x.ndim)))
 
 
@@ -34,9 +35,15 @@ def restore_axes(reduced: Value, x: Value, axis: Axes) -> Value:
 
 
 def _spread(g: Value, out: Value, x: Value, axis: Axes, keepdims: bool) -> Value:
-    if isinstance(g, np.generic) and x.ndim:  # one number that stands for every entry
+    if isinstance(g, np.generic) and x.shape:  # one number that stands for every entry
         return np.ndarray(x.shape, g.dtype, g, 0, (0,) * x.ndim)
     return broadcast_to(restore_axes(g, x, axis), shape=x.shape)
+
+
+def _spread_evenly(g: Value, out: Value, x: Value, axis: Axes, keepdims: bool) -> Value:
+    if g.dtype.itemsize == 2:  # float16 cannot count past 65,504
+        g = g.astype(np.float32)
+    return _spread(g / count(x, axis), out, x, axis, keepdims)
 
 
 def _share_among_ties(g: Value, out: Value, x: Value, axis: Axes, keepdims: bool) -> Value:
@@ -51,7 +58,7 @@ def _reducer(ufunc: np.ufunc) -> Callable[..., Value]:
 def _mean(x: Value, axis: Axes, keepdims: bool) -> Value:
     if x.dtype.char not in "fd" or not x.size:  # NumPy adds up narrower types in a wider one
         return np.mean(x, axis, keepdims=keepdims)
-    return total(x, axis=axis, keepdims=keepdims) / count(x, axis)
+    return np.add.reduce(x, axis, None, None, keepdims) / count(x, axis)
 
 
 def reduction(op: Op, *functions: Callable[..., Any]) -> Op:
@@ -77,15 +84,7 @@ def accumulation(op: Op, function: Callable[..., Any]) -> Op:
 
 
 total = accumulation(define("sum", _reducer(np.add), _spread, kind="sum"), np.sum)
-mean = accumulation(
-    define(
-        "mean",
-        _mean,
-        lambda g, out, x, axis, keepdims: _spread(g / count(x, axis), out, x, axis, keepdims),
-        kind="sum",
-    ),
-    np.mean,
-)
+mean = accumulation(define("mean", _mean, _spread_evenly, kind="sum"), np.mean)
 amax = reduction(define("max", _reducer(np.maximum), _share_among_ties), np.max, np.amax)
 amin = reduction(define("min", _reducer(np.minimum), _share_among_ties), np.min, np.amin)
 every = reduction(define("all", _reducer(np.logical_and)), np.all)

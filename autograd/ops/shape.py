@@ -9,11 +9,12 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from .base import Recorder, Unsupported, Value, define, implements
+from .indexing import getitem
 
 
 def _split_back(g: Value, out: Value, *parts: Value, axis: int) -> list[Value]:
     edges = itertools.accumulate((part.shape[axis] for part in parts), initial=0)
-    return [g[along(axis, slice(*span))] for span in itertools.pairwise(edges)]
+    return [getitem(g, index=along(axis, slice(*span))) for span in itertools.pairwise(edges)]
 
 
 def _cast(x: Value, dtype: np.dtype[Any]) -> Value:
@@ -53,7 +54,7 @@ def as_array(x: Any) -> Value:
 
 
 def as_floats(x: Value) -> Value:
-    x = as_array(x)
+    x = x if type(x) is np.ndarray else as_array(x)
     return x if x.dtype.kind == "f" else x.astype(np.float64)
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from autograd import Tensor, grad, jvp, no_grad, vjp
+from autograd import JitError, Tensor, grad, jit, jvp, no_grad, vjp
 from autograd.ops import NUMPY, OPS, Operand
 from tests.engine.samples import SAMPLES, samples_of
 
@@ -72,6 +72,45 @@ def test_derivatives_match_numerical_ones(sample):
     for _ in range(2):
         lower = along(lower)
         np.testing.assert_allclose(along(lower)(*xs), slope(lower, xs, vs), 1e-6, 1e-7)
+
+
+def value_and_gradients(sample):
+    def run(*arrays):
+        tensors = [Tensor(x, requires_grad=x.dtype.kind == "f") for x in arrays]
+        out = sample.function(*tensors)
+        if out.requires_grad:
+            (out * out).sum().backward()
+        return [out.data] + [x.grad for x in tensors if x.grad is not None]
+
+    return run
+
+
+def assert_all_close(found, expected, tolerance):
+    for ours, theirs in zip(found, expected, strict=True):
+        np.testing.assert_allclose(ours, theirs, tolerance, tolerance, strict=True)
+
+
+@each_sample
+def test_jit_gives_the_eager_value_and_gradients(sample):
+    eager = value_and_gradients(sample)
+    compiled = jit(eager)
+    if not sample.traceable:
+        with pytest.raises(JitError):
+            compiled(*sample.arrays())
+        return
+    for scale in (1.0, 1.01, 0.99, 1.02):  # the first two calls are traced
+        args = [np.asarray(x * scale) if x.dtype.kind == "f" else x for x in sample.arrays()]
+        assert_all_close(compiled(*args), eager(*args), 1e-11)
+
+
+@each_sample
+def test_working_in_blocks_changes_nothing(sample, request):
+    run = value_and_gradients(sample)
+    expected = [run(*sample.arrays(dtype)) for dtype in (np.float64, np.float32)]
+    request.getfixturevalue("everything_is_huge")
+    assert_all_close(run(*sample.arrays()), expected[0], 1e-12)
+    assert_all_close(run(*[x.copy("F") for x in sample.arrays()]), expected[0], 1e-12)
+    assert_all_close(run(*sample.arrays(np.float32)), expected[1], 1e-4)
 
 
 @pytest.mark.parametrize("sample", [s for s in SAMPLES if len(s.args) > 1], ids=lambda sample: sample.name)

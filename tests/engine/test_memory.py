@@ -1,0 +1,53 @@
+"""Large arrays: reused memory, and formulas worked out in blocks."""
+
+import collections
+
+import numpy as np
+import pytest
+
+from autograd.ops import memory
+from tests.engine.common import close, gradient
+
+FLOAT = np.dtype(float)
+
+
+@pytest.fixture
+def spare(monkeypatch):
+    monkeypatch.setattr(memory, "_spare", {})
+    monkeypatch.setattr(memory, "_recent_sizes", collections.deque(maxlen=64))
+    return lambda: sum(x.nbytes for x in memory._spare.values())
+
+
+def test_memory_is_kept_only_for_a_size_that_comes_round(spare):
+    memory.empty((100,), FLOAT)
+    assert spare() == 0
+    address = memory.empty((100,), FLOAT).ctypes.data
+    assert spare() == 800
+    assert memory.empty((10, 10), FLOAT, "F").ctypes.data == address
+
+
+def test_memory_is_not_reused_while_a_view_lives(spare):
+    memory.empty((100,), FLOAT)
+    view = memory.empty((10, 10), FLOAT).T[2:][::2]
+    assert spare() == 0
+    del view
+    assert spare() == 800
+
+
+def test_spare_memory_is_bounded(spare, monkeypatch):
+    monkeypatch.setattr(memory, "SPARE", 2000)
+    for _ in range(3):
+        arrays = [memory.empty((n,), FLOAT) for n in (100, 100, 100, 90, 300)]
+        arrays.clear()
+    assert 0 < spare() <= 2000
+
+
+def test_results_of_earlier_steps_survive_later_ones():
+    x = np.linspace(0, 1, 3 * (memory.HUGE // 2 + 1)).reshape(3, -1)
+    f = lambda x, b, s: np.tanh(s * x + b).T
+    found = [gradient(f, x, np.ones((3, 1)), s) for s in range(4)]
+    for s, (dx, db, ds) in enumerate(found):
+        slope = 1 - np.tanh(s * x + 1) ** 2
+        close(dx, s * slope)
+        close(db, slope.sum(1, keepdims=True))
+        close(ds, (x * slope).sum())

@@ -24,7 +24,7 @@ Kind = Literal["parameter", "data", "intermediate", "operation", "layer", "fold"
 Role = Literal["text", "gradient", "fault", "vanishing"]
 
 MOST_OPERANDS = 6  # leaves drawn for one step; `np.stack` may have thousands
-MOST_AT_A_BLOCK = 4  # leaves drawn for one block
+MOST_AT_A_BLOCK = 4  # leaves, and other values, drawn for one block
 MOST_LABELLED = 64  # the operands of a step whose local derivatives are worked out
 LABEL_WIDTH = 34  # characters
 LONGEST_NAME = 48
@@ -268,7 +268,9 @@ class Scene:
         stage, inside = self._stages[span], self.steps[span.start : span.stop]
         used = dict.fromkeys(self.source(x) for step in inside for x in self.graph.inputs[step])
         sources = [x for x in used if self._span_of.get(x) is not span and not self.is_constant(x)]
-        drawn = [x for x in sources if x in self._cards and x in self._span_of]
+        drawn = [x for x in sources if x in self._span_of]
+        if len(drawn) > MOST_AT_A_BLOCK:
+            drawn = [x for x in drawn if x in self._cards]
         leaves = self._link_from_blocks(stage, [x for x in sources if x not in drawn])
         own = {x for x in leaves if x.requires_grad and span.kind == "layer" and x not in self._cards}
         others = [x for x in leaves if x not in own]

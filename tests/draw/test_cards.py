@@ -3,6 +3,7 @@
 import collections
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import nn
@@ -206,6 +207,11 @@ def test_names_are_found_in_lists_dicts_tuples_and_models():
     layers.append(layers)
     y = layers[0].w[0] + params["b"] + pair.left
     assert sorted(Read(y, locals()).titles("parameter")) == ["layers[0].w[0]", "pair.left", 'params["b"]']
+
+
+def test_a_data_frame_is_named_like_an_array():
+    table = pd.DataFrame(np.ones((4, 3)))
+    assert Read(T(np.ones(4)) @ table, locals()).titles("data") == ["table"]
 
 
 def test_made_up_names_avoid_the_users():

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from autograd import draw
+from autograd import draw, jit
 from autograd.show.palette import DARK, LIGHT
 from tests.draw.reader import T, network, neuron
 
@@ -54,6 +54,11 @@ def test_another_process_with_no_dot_program_silently_draws_the_same_bytes():
 def test_threads_can_draw_at_once():
     with ThreadPoolExecutor(4) as pool:
         assert len(set(pool.map(lambda _: draw(*neuron()).svg, range(8)))) == 1
+
+
+def test_drawing_inside_a_compiled_function_is_refused():
+    with pytest.raises(RuntimeError, match="outside the function"):
+        jit(lambda x: draw(T(2.0) * x))(1.0)
 
 
 def test_jupyter_gets_the_svg():

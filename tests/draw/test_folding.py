@@ -64,6 +64,17 @@ def test_a_users_module_is_boxed_and_its_parameters_are_named():
     assert read.titles("parameter") == ["model.gain"]
 
 
+def test_a_module_with_two_results_is_one_block():
+    class Cell(nn.Module):
+        def forward(self, x):
+            return np.sin(x).named("s"), np.cos(x).named("c")
+
+    s, c = Cell()(T(1.0))
+    read = Read(s * c, depth=0)
+    assert read.titles("layer") == ["Cell"]
+    assert read.arrows()["Cell", "s"] == read.arrows()["Cell", "c"] == 1
+
+
 def test_a_long_loop_is_folded_and_says_so():
     read = Read(loop(3000))
     assert read.titles("fold") == ["2,998 repeats folded"]

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
+from typing import Any
 
 from numpy import float64, ndarray
 
-from .graph import Node, by_order
+from .graph import TWO_SCALARS, Node, by_order
 from .masks import Masks
 from .mode import MODE
 from .ops import Value
@@ -14,6 +15,11 @@ from .ops.indexing import Scattered
 from .ops.logic import where
 from .ops.memory import HUGE
 from .rules import add_shares, fit, shares_of
+
+RELEASED = (
+    "an earlier backward() has released this graph: compute the result again, "
+    "or call the first one as backward(retain_graph=True)"
+)
 
 
 def needing_gradients(root: Node, first: int = 0) -> list[Node]:
@@ -64,38 +70,39 @@ def sweep(
         if type(g) is Scattered:
             g = g.dense()
         op, saved = node.op, node.saved
-        if saved is None:
+        if op is None or saved is None:
             if op is not None and any(source in grads for source in node.inputs):
-                raise RuntimeError(
-                    "an earlier backward() has released this graph: compute the result again, "
-                    "or call the first one as backward(retain_graph=True)"
-                )
-            yield node, g
-            continue
-
-        args = (g,) + saved if lift is None else (g, *map(lift, saved, (node, *node.inputs)))
-        params, shares = node.params, None
-        if op.joint or masks or op is where or (type(g) is ndarray and g.size >= HUGE):
-            wanted = [i for i, source in enumerate(node.inputs) if source in grads]
-            shares = dict(shares_of(op, wanted, g, args[1:], params, node in masks))
-            if masks or op is where:
-                masks.carry(node, saved, shares, grads)
-
-        i = 0
-        for source in node.inputs:
-            if source in grads:
-                if shares:
-                    share = shares[i]
-                else:  # the usual case: the chain rule is one call
-                    share = op.rules[i](*args, **params) if params else op.rules[i](*args)
-                like, old = saved[i + 1], grads[source]
-                if type(share) is type(like) is float64 and (old is None or type(old) is float64):
-                    grads[source] = share if old is None else old + share
-                else:
-                    if share.shape != like.shape or share.dtype is not like.dtype:
-                        share = fit(share, like)
+                raise RuntimeError(RELEASED)
+        elif node.params is TWO_SCALARS and type(g) is float64 and not (lift or watcher or masks):
+            _scalar_step(op.rules, g, saved, node.inputs, grads)
+        else:
+            args = (g,) + saved if lift is None else (g, *map(lift, saved, (node, *node.inputs)))
+            shares = None
+            if op.joint or masks or op is where or (type(g) is ndarray and g.size >= HUGE):
+                # These few find all their shares at once: see rules.py and masks.py.
+                wanted = [i for i, source in enumerate(node.inputs) if source in grads]
+                shares = dict(shares_of(op, wanted, g, args[1:], node.params, masked=node in masks))
+                if masks or op is where:
+                    masks.carry(node, saved, shares, grads)
+            rules: Any = op.rules
+            for i, source in enumerate(node.inputs):
+                if source in grads:
+                    share = fit(shares[i] if shares else rules[i](*args, **node.params), saved[i + 1])
+                    old = grads[source]
                     grads[source] = share if old is None else add_shares(old, share)
-                if watcher:
-                    watcher.backward(node, i, grads[source])
-            i += 1  # noqa: SIM113 (quicker than enumerate)
+                    if watcher:
+                        watcher.backward(node, i, grads[source])
         yield node, g
+
+
+def _scalar_step(
+    rules: Any, g: Value, saved: Sequence[Value], inputs: Sequence[Node], grads: dict[Node, Value]
+) -> None:
+    """The chain rule at its plainest: each input's rule turns `g` into a share of that input's gradient."""
+    (out, x, y), (a, b) = saved, inputs
+    if a in grads:
+        share, old = rules[0](g, out, x, y), grads[a]
+        grads[a] = share if old is None else old + share
+    if b in grads:
+        share, old = rules[1](g, out, x, y), grads[b]
+        grads[b] = share if old is None else old + share

@@ -128,9 +128,11 @@ def _elementwise(op: Op, items: Sequence[Item]) -> str | None:
 
 def _joining(items: Sequence[Item], axis: int) -> str | None:
     first = items[0]
-    fit = lambda x, i: (
-        len(x) == len(first.shape) and x[:i] + x[i + 1 :] == first.shape[:i] + first.shape[i + 1 :]
-    )
+
+    def fit(shape: Shape, i: int) -> bool:
+        wanted = first.shape
+        return len(shape) == len(wanted) and shape[:i] + shape[i + 1 :] == wanted[:i] + wanted[i + 1 :]
+
     for x in items:
         if not fit(x.shape, axis):
             fixes = [f"axis={i}" for i in range(len(first.shape)) if all(fit(y.shape, i) for y in items)]

@@ -13,6 +13,8 @@ import numpy as np
 from .ops import Op, Params, Value
 from .ops.memory import SMALL as SMALL
 
+TWO_SCALARS: Params = {}  # as a node's settings: none, and it is arithmetic on float64 or Python numbers
+
 tick = itertools.count().__next__
 by_order = operator.attrgetter("order")
 

@@ -10,17 +10,16 @@ from functools import partial
 from typing import Any, NoReturn, Self
 
 import numpy as np
-from numpy import float64
 
 from .backward import needing_gradients, sweep
 from .conversions import Convertible
 from .errors import explain
-from .graph import SMALL, Large, Node
+from .graph import SMALL, TWO_SCALARS, Large, Node
 from .mode import MODE, USUAL
 from .ops import Op, Operand, Params, Value, arithmetic, linalg
 from .ops.memory import blockwise, copy_of, in_blocks
 from .ops.operand import NO_PARAMS
-from .values import NUMBERS, Later, as_value, one_like, same_bits, settled, total_of
+from .values import DOUBLES, NUMBERS, Later, as_value, one_like, same_bits, settled, total_of
 
 # Results that need no gradient keep a short history, for pictures and formulas. It is cut at this many
 # nodes, so that a running total does not grow for ever. A link to a graph with gradients counts for a third.
@@ -103,29 +102,33 @@ def wrap(value: Value, node: Node) -> Tensor:
     return out
 
 
-def _operator(op: Op) -> Callable[[Tensor, Any], Tensor]:
-    """`apply`, written out for two scalars. A graph of them has so many steps that its loop would show."""
+def _arithmetic(op: Op) -> tuple[Callable[[Any, Any], Tensor], Callable[[Any, Any], Tensor]]:
+    """An operator, both ways round. It is `apply` written out for scalars, whose graphs have many steps."""
     forward = op.forward
 
-    def method(self: Tensor, other: Any) -> Tensor:
-        x, a = self._value, self._node
-        if type(x) is float64 and isinstance(other, Tensor) and MODE.get() is USUAL:
-            y, b = other._value, other._node
-            if type(y) is float64 and a and b and (a.requires_grad or b.requires_grad):
+    def method(left: Any, right: Any) -> Tensor:
+        x, a = (left._value, left._node) if isinstance(left, Tensor) else _number(left)
+        if a and type(x) in DOUBLES and MODE.get() is USUAL:
+            y, b = (right._value, right._node) if isinstance(right, Tensor) else _number(right)
+            if b and type(y) in DOUBLES and (a.requires_grad or b.requires_grad):
                 value = forward(x, y)
-                return wrap(value, Node(value, True, op, (a, b), NO_PARAMS, (value, x, y)))
-        return apply(op, (self, other), NO_PARAMS)
+                return wrap(value, Node(value, True, op, (a, b), TWO_SCALARS, (value, x, y)))
+        return apply(op, (left, right), NO_PARAMS)
 
-    return method
+    return method, lambda self, other: method(other, self)
+
+
+def _number(x: Any) -> tuple[Value, Node | None]:
+    return x, Node(x, False, None, (), NO_PARAMS) if type(x) in DOUBLES else None
 
 
 def _update(op: Op) -> Callable[[Tensor, Any], Tensor]:
     """`p -= step` changes a parameter under no_grad. Anywhere else it makes a new Tensor, as with numbers."""
 
     def method(self: Tensor, other: Any) -> Tensor:
-        out = apply(op, (self, other), NO_PARAMS)
         if MODE.get().recording or self._last.op is not None or not self._last.requires_grad:
-            return out
+            return NotImplemented  # type: ignore[no-any-return]
+        out = apply(op, (self, other), NO_PARAMS)
         fits = out.shape == self.shape and out.dtype == self.dtype
         self._assign(out._value if fits else self._like(out._value, "the result"))
         return self
@@ -138,7 +141,7 @@ class Tensor(Convertible):
 
     __slots__ = ("__weakref__", "_grad", "_last", "_logits", "_node", "_shown", "_value")
     _rank = 1
-    _apply = staticmethod(apply)  # type: ignore[assignment]
+    _apply = staticmethod(apply)
 
     _value: Value  # never changed in place; may be Later while `_node` is None
     _node: Node | None  # None while the value may have changed behind our back
@@ -334,10 +337,10 @@ class Tensor(Convertible):
         out._logits = self._logits and self._logits.detached()
         return out
 
-    __add__ = _operator(arithmetic.add)
-    __sub__ = _operator(arithmetic.subtract)
-    __mul__ = _operator(arithmetic.multiply)
-    __truediv__ = _operator(arithmetic.divide)
+    __add__, __radd__ = _arithmetic(arithmetic.add)
+    __mul__, __rmul__ = _arithmetic(arithmetic.multiply)
+    __truediv__, __rtruediv__ = _arithmetic(arithmetic.divide)
+    __sub__ = _arithmetic(arithmetic.subtract)[0]  # `1 - a` is left to `apply`: see stable.py
 
     __iadd__ = _update(arithmetic.add)
     __isub__ = _update(arithmetic.subtract)

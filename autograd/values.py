@@ -13,7 +13,8 @@ from .ops import Operand, Value
 from .ops.memory import copy_of
 from .tree import leaves
 
-NUMBERS = frozenset({float, int, bool, np.float64, np.float32})
+DOUBLES = frozenset({float, int, np.float64})  # with a float64, each of these gives a float64
+NUMBERS = DOUBLES | {bool, np.float32}
 FLOAT = np.dtype(float)
 USUAL_TYPES = frozenset(map(np.dtype, (np.float64, np.float32, np.int64, np.bool_)))
 

@@ -62,7 +62,7 @@ def load(engine):
             return gradient
 
         def on_arrays(transform):
-            return lambda f: lambda x, derivative=transform(f): derivative(torch.from_numpy(x)).numpy()
+            return lambda f: lambda x: transform(f)(torch.from_numpy(x)).numpy()
 
         xp = namespace(torch, sort=lambda x: torch.sort(x)[0], var=lambda x: torch.var(x, correction=0))
         return xp, grad, on_arrays(torch.func.jacfwd), on_arrays(torch.func.hessian), torch.from_numpy

@@ -62,7 +62,7 @@ def _pieces(args: Sequence[Value], indices: Sequence[Index]) -> Iterator[tuple[V
 
 
 def _may_repeat(key: Index) -> bool:
-    return any([type(part) is np.ndarray and part.dtype.kind != "b" for part in key])
+    return any(type(part) is np.ndarray and part.dtype.kind != "b" for part in key)
 
 
 def _scatter(*args: Value, indices: Sequence[Index], shape: tuple[int, ...]) -> Value:

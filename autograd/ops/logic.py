@@ -25,9 +25,15 @@ isinf = elementwise(np.isinf)
 isfinite = elementwise(np.isfinite)
 signbit = elementwise(np.signbit)
 
+
+def _choose(condition: Value, x: Value, y: Value) -> Value:
+    chosen: Value = np.where(condition, x, y)
+    return chosen[()]
+
+
 where = define(
     "where",
-    lambda condition, x, y: np.where(condition, x, y)[()],
+    _choose,
     flat,
     lambda g, out, condition, x, y: np.where(condition, g, 0),
     lambda g, out, condition, x, y: np.where(condition, 0, g),

@@ -17,7 +17,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from .base import Op, Params, Value
+from .base import Op, Params, Value, recorder_among
 
 SMALL = 1024  # a node keeps a value or gradient of up to this many entries for good
 HUGE = 2**16  # entries, from which all this pays
@@ -82,11 +82,11 @@ def copy_of(x: Value, order: Literal["C", "K"] = "K") -> Value:
 
 def in_blocks(op: Op, values: Sequence[Value]) -> bool:
     """Whether `op`, or a rule of it, is best run on these values by `blockwise`."""
-    return (
-        op.kind == "elementwise"
-        and all([isinstance(x, (np.ndarray, np.generic, float, int)) for x in values])
-        and any([type(x) is np.ndarray and x.size >= HUGE for x in values])
-    )
+    if op.kind == "elementwise":
+        for x in values:
+            if type(x) is np.ndarray and x.size >= HUGE:
+                return recorder_among(values) is None
+    return False
 
 
 def blockwise(

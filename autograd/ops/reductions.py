@@ -24,7 +24,7 @@ def axes_of(x: Value, axis: Any) -> Axes:
 
 
 def count(x: Value, axis: Axes) -> int:
-    return x.size if len(axis) == x.ndim else math.prod([x.shape[i] for i in axis])  # type: ignore[no-any-return]
+    return x.size if len(axis) == x.ndim else math.prod([x.shape[i] for i in axis])
 
 
 def restore_axes(reduced: Value, x: Value, axis: Axes) -> Value:
@@ -51,14 +51,14 @@ def _share_among_ties(g: Value, out: Value, x: Value, axis: Axes, keepdims: bool
     return chosen * (restore_axes(g, x, axis) / chosen.sum(axis, keepdims=True))
 
 
-def _reducer(ufunc: np.ufunc) -> Callable[..., Value]:
-    return lambda x, axis, keepdims: ufunc.reduce(x, axis, None, None, keepdims)
+def reducer(ufunc: Any) -> Callable[..., Value]:
+    return lambda x, axis, keepdims: ufunc.reduce(x, axis, keepdims=keepdims)
 
 
 def _mean(x: Value, axis: Axes, keepdims: bool) -> Value:
     if x.dtype.char not in "fd" or not x.size:  # NumPy adds up narrower types in a wider one
         return np.mean(x, axis, keepdims=keepdims)
-    return np.add.reduce(x, axis, None, None, keepdims) / count(x, axis)
+    return total.forward(x, axis, keepdims) / count(x, axis)
 
 
 def reduction(op: Op, *functions: Callable[..., Any]) -> Op:
@@ -83,12 +83,12 @@ def accumulation(op: Op, function: Callable[..., Any]) -> Op:
     return op
 
 
-total = accumulation(define("sum", _reducer(np.add), _spread, kind="sum"), np.sum)
+total = accumulation(define("sum", reducer(np.add), _spread, kind="sum"), np.sum)
 mean = accumulation(define("mean", _mean, _spread_evenly, kind="sum"), np.mean)
-amax = reduction(define("max", _reducer(np.maximum), _share_among_ties), np.max, np.amax)
-amin = reduction(define("min", _reducer(np.minimum), _share_among_ties), np.min, np.amin)
-every = reduction(define("all", _reducer(np.logical_and)), np.all)
-some = reduction(define("any", _reducer(np.logical_or)), np.any)
+amax = reduction(define("max", reducer(np.maximum), _share_among_ties), np.max, np.amax)
+amin = reduction(define("min", reducer(np.minimum), _share_among_ties), np.min, np.amin)
+every = reduction(define("all", reducer(np.logical_and)), np.all)
+some = reduction(define("any", reducer(np.logical_or)), np.any)
 
 
 @functools.lru_cache(1024)
@@ -103,8 +103,5 @@ def unbroadcast(g: Value, shape: tuple[int, ...]) -> Value:
     if not axis:
         return g
     keepdims = len(axis) > g.ndim - len(shape)
-    if type(g) is np.ndarray:
-        g = np.add.reduce(g, axis, None, None, keepdims)
-    else:
-        g = total(g, axis=axis, keepdims=keepdims)
+    g = (total.forward if type(g) is np.ndarray else total)(g, axis=axis, keepdims=keepdims)
     return g if g.shape == shape else g.reshape(shape)

@@ -8,7 +8,7 @@ from numpy.lib.array_utils import normalize_axis_index
 from .arithmetic import constant
 from .base import Op, Value, define, implements
 from .indexing import getitem
-from .reductions import Axes, axes_of, count, restore_axes
+from .reductions import Axes, axes_of, count, reducer, restore_axes
 from .selection import one_axis
 from .shape import along, as_array, broadcast_to, cast, concatenate, permuted, reshaped
 
@@ -83,7 +83,7 @@ def _prod_rule(g: Value, out: Value, x: Value, axis: Axes, keepdims: bool) -> Va
 
 
 others = define("product_of_others", _others, _others_rule)
-prod = define("prod", lambda x, axis, keepdims: np.multiply.reduce(x, axis, None, None, keepdims), _prod_rule)
+prod = define("prod", reducer(np.multiply), _prod_rule)
 
 
 @implements(np.prod)

@@ -105,7 +105,7 @@ def _trace(a: Value, offset: int = 0, axis1: int = 0, axis2: int = 1, dtype: Any
 
 
 def _triangle(m: Value, k: int) -> Value:
-    return np.tri(*m.shape[-2:], k=k, dtype=bool)
+    return np.tri(m.shape[max(m.ndim - 2, 0)], m.shape[-1], k, bool)
 
 
 implements(np.tril)(lambda m, k=0: where(_triangle(m, k), m, m.dtype.type(0)))

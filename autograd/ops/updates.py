@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from .base import Value, define
+from .base import Op, Value, define
 from .indexing import ARRAY, Index, getitem, join_index, scatter, split_index
 from .logic import where
 from .shape import as_array, cast, reshaped
@@ -27,7 +27,7 @@ def _written(g: Value, out: Value, x: Value, value: Value, *arrays: Value, index
     return share
 
 
-setitem = define(
+setitem: Op = define(
     "setitem",
     _setitem,
     lambda g, out, x, value, *arrays, index: setitem(g, 0, *arrays, index=index),

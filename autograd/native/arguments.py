@@ -13,7 +13,7 @@ from .source import Source, identity, same
 
 
 def is_input(x: Any) -> bool:
-    """Floats and NumPy's values may change freely. A Python integer may be a size or a count, so it is fixed."""
+    """Floats and NumPy's values may change freely. A Python integer may be a size, so it is fixed."""
     if type(x) is np.ndarray or isinstance(x, np.generic):
         return x.dtype.kind in "fiub" and x.dtype.isnative
     return type(x) is float
@@ -32,7 +32,7 @@ def outline(tree: Any, describe: Callable[[Any], Hashable]) -> Hashable:
     return describe(tree)
 
 
-def _kind(x: Any) -> Hashable:
+def _kind(x: Any) -> Any:
     if isinstance(x, Tensor):
         return type(x), x.shape, x.dtype, x.requires_grad
     if is_input(x):

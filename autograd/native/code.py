@@ -42,7 +42,7 @@ def names_in(code: CodeType) -> Names:
             reflects |= inner.reflects
     if "globals" in variables:
         variables += [constant for constant in code.co_consts if isinstance(constant, str)]
-    return Names(*[tuple(dict.fromkeys(names)) for names in (variables, attributes, imports)], reflects)
+    return Names(tuple(variables), tuple(attributes), tuple(imports), reflects)
 
 
 def owner(module: str | None) -> Literal["user", "nn", "library"]:

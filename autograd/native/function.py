@@ -77,16 +77,16 @@ class _Versions:
             return self.function(*args, **kwargs)
 
         arguments = Arguments(args, kwargs)
-        if mode.recording and any(t.requires_grad for t in arguments.tensors):
-            # The caller may want this call's graph, as in grad(jit(f)). The result shows whether there is one.
-            if self.returns_graph.get(arguments.signature, True) or not all(
-                t.is_leaf for t in arguments.tensors
-            ):
-                out = self.function(*args, **kwargs)
-                if len(self.returns_graph) >= PROGRAMS:
-                    self.returns_graph.clear()
-                self.returns_graph[arguments.signature] = any(map(has_graph, leaves(out)))
-                return out
+        # The caller may want this call's graph, as in grad(jit(f)). The result shows whether there is one.
+        tracked = [t for t in arguments.tensors if t.requires_grad and mode.recording]
+        if tracked and (
+            self.returns_graph.get(arguments.signature, True) or not all(t.is_leaf for t in tracked)
+        ):
+            out = self.function(*args, **kwargs)
+            if len(self.returns_graph) >= PROGRAMS:
+                self.returns_graph.clear()
+            self.returns_graph[arguments.signature] = any(map(has_graph, leaves(out)))
+            return out
         with TRACING, _without_collections():
             return self._trace(arguments)
 
@@ -115,14 +115,14 @@ class _Versions:
         if now.changed and similar and similar[-1].changed:
             recording.undo()
             raise JitError(
-                f"the function changes {now.changed[0]} on every call, and compiled code would not. Do that outside "
-                "it: pass random numbers and counts in as arguments, and return what is to be kept"
+                f"the function changes {now.changed[0]} on every call, and compiled code would not. "
+                "Do that outside it: pass random numbers and counts in, and return what is to be kept"
             )
         if twin and not now.changed and twin.did != now.did:
             recording.undo()
             raise JitError(
-                "two calls with like arguments did different things, so the function depends on something that "
-                "jit cannot follow, such as random numbers or a clock: pass that in as an argument"
+                "two calls with like arguments did different things, so the function depends on something "
+                "that jit cannot follow, such as random numbers or a clock: pass that in as an argument"
             )
         out = recording.result()
         if twin and not now.changed:

@@ -119,9 +119,7 @@ class Guards:
             return self._function(label, x)
         if isinstance(x, Primitive):  # its forward is called each time, but its rules may be traced
             self._pin(label, "{0}.rules", x, "rules", x.rules)
-        elif cls.__module__.partition(".")[0] == ENGINE and not isinstance(x, tuple):
-            return None
-        elif isinstance(x, np.generic | np.dtype | np.ufunc):
+        elif cls.__module__.partition(".")[0] == ENGINE or isinstance(x, np.generic | np.dtype | np.ufunc):
             return None
         elif isinstance(x, ModuleType | type):
             self._objects.append((label, x, set()))

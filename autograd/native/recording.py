@@ -93,7 +93,7 @@ class Recording:
     def touch_value(self, tensor: Tensor) -> None:
         if tensor._last.order > self.start or (ValueSlot, id(tensor)) in self.slots:
             return
-        if type(tensor._value) is Traced and tensor._value.trace is self.trace:  # a second handle on a node
+        if type(tensor._value) is Traced and tensor._value.program is self.trace:  # a second handle on a node
             return
         if not tensor.is_leaf and self.mode.recording:
             raise self.trace.refuse(

@@ -60,7 +60,7 @@ class Results:
     """`source` returns the result, given the value of each of `steps` as r0, r1 and so on."""
 
     def __init__(self, out: Any, trace: Trace, outside: dict[int, str | None], sources: list[Tensor]) -> None:
-        """`outside` has the ids of the objects that outlive the call, with a variable if they are arguments."""
+        """`outside` has the ids of the objects that outlive the call, with a variable for arguments."""
         self.trace, self.outside, self.sources = trace, outside, sources
         self.source = Source("o")
         self.steps: list[Step] = []

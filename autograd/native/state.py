@@ -94,9 +94,13 @@ class Slot:
     def connect(
         self, places: list[Callable[[Any], None]], before: Source, after: Source, v: str | None
     ) -> None:
-        """Write the code round a call. `places` give the program memory; `v` is the holder, if an argument."""
+        """Write the code round a call. `places` give the program memory; `v` names a passed holder."""
         self.read_from, self.write_to = places[0], places[-1]
         self.first = None if self.before else self.first
+        # Only their forms matter from now on, and through their inputs they would keep the whole trace alive.
+        self.before, self.after = (
+            step and Step(INPUT, (), {}, *step.form) for step in (self.before, self.after)
+        )
         holder, me = v or before.name(self.holder), before.name(self)
         moved = f"{holder} is not {me}.holder"
         if self.reading:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Hashable, Iterable
 from typing import Any
 
@@ -30,9 +31,7 @@ class Step:
     ) -> None:
         self.op, self.args, self.params = op, args, params
         self.shape, self.dtype, self.weak = shape, dtype, weak
-        self.size = 1
-        for n in shape:
-            self.size *= n
+        self.size = math.prod(shape) if shape else 1
         self.value: Any = None
         self.index = -1
 
@@ -79,9 +78,9 @@ class Program:
         self, op: Op, args: tuple[Step, ...], params: Params, shape: Shape, dtype: DType, weak: bool = False
     ) -> Step:
         """The step for this operation: an earlier equal one, a simpler one, or a new one."""
-        key = (op, *[arg.index for arg in args])
+        key = (op, args[0].index, args[1].index) if len(args) == 2 else (op, *[arg.index for arg in args])
         if params or shape:
-            key += (_frozen(params), shape)  # type: ignore[arg-type]
+            key += (_frozen(params), shape)
         if step := self._known.get(key):
             return step
         step = Step(op, args, params, shape, dtype, weak)
@@ -98,7 +97,7 @@ class Program:
 
     def constant(self, value: Value) -> Step:
         if type(value) in PYTHON_NUMBERS or isinstance(value, np.generic):
-            key: Hashable = (type(value), value if value and value == value else repr(value))
+            key: Any = (type(value), value if value and value == value else repr(value))
         else:
             value = np.asarray(value)
             if value.size and (value.ndim == 0 or _uniform(value)):

@@ -14,7 +14,8 @@ import numpy as np
 
 from ..mode import using
 from ..ops import Op, Operand, Params, Value
-from ..values import as_value
+from ..ops.indexing import getitem
+from ..values import NUMBERS, as_value
 from .rewrites import REWRITES
 from .steps import CALL, CHECK, PYTHON_NUMBERS, DType, Program, Shape, Step, form_of
 
@@ -45,7 +46,7 @@ class Trace(Program):
         return self.refusal
 
     def step_of(self, value: Value) -> Step:
-        if type(value) is Traced and value.trace is self:
+        if type(value) is Traced and value.program is self:
             return value.step
         return self.constant(concrete(value))
 
@@ -98,8 +99,8 @@ def _leaving(what: str, plain: Callable[..., Any]) -> Callable[..., Any]:
     """A method whose result would be frozen into the program."""
 
     def method(self: Traced, *args: Any, **kwargs: Any) -> Any:
-        if self.trace.open:
-            raise self.trace.refuse(
+        if self.program.open:
+            raise self.program.refuse(
                 f"{what} needs a value that changes from call to call, and jit would freeze it. "
                 "Choose with np.where(condition, x, y), index with np.take(array, i, axis=0), "
                 "or return the value and use it outside the compiled function"
@@ -134,73 +135,66 @@ def _as_op(function: Callable[..., Any]) -> Op:
 class Traced(Operand):
     """Stands for an array or a number while a function is traced, and holds its value in this call."""
 
-    __slots__ = ("__weakref__", "shared", "step", "trace", "value")
+    __slots__ = ("__weakref__", "dtype", "shape", "shared", "size", "program", "step", "value")
+
+    dtype: DType
+    shape: Shape
+    size: int
 
     def __init__(self, trace: Trace, step: Step, value: Value, shared: bool = False) -> None:
-        self.trace, self.step, self.value = trace, step, value
+        self.program, self.step, self.value = trace, step, value
+        self.shape, self.dtype, self.size = step.shape, step.dtype, step.size
         self.shared = shared  # whether another array would see a write to this one
 
-    @property
-    def shape(self) -> Shape:
-        return self.step.shape
-
-    @property
-    def dtype(self) -> DType:
-        return self.step.dtype
-
-    @property
-    def size(self) -> int:
-        return self.step.size
-
     def _apply(self, op: Op, args: Sequence[Value], params: Params) -> Any:
-        trace = self.trace
+        trace = self.program
         if trace.thread != get_ident():
             return self._hand_over(op, args, params)
         values, steps = [], []
         for arg in args:
-            if type(arg) is Traced and arg.trace is trace:
+            if type(arg) is Traced and arg.program is trace:
                 values.append(arg.value)
                 steps.append(arg.step)
             elif isinstance(arg, Operand):
                 return self._hand_over(op, args, params)
             else:
-                value = arg if type(arg) in PYTHON_NUMBERS else as_value(arg, copy=False)
+                value = arg if type(arg) in NUMBERS else as_value(arg, copy=False)
                 values.append(value)
                 steps.append(trace.constant(value))
         if op.composite:
             return op.forward(*args, **params)
         if type(op) is not Op:  # a user's primitive, which may read state of its own
             return trace.call(op.forward, args, params)
-        if op.name == "getitem" and any(type(a) is Traced and a.dtype == bool for a in args[1:]):
+        if op is getitem and any(type(a) is Traced and a.dtype == bool for a in args[1:]):
             raise trace.refuse(
                 "x[mask] has a shape that changes with the mask's values, which jit cannot compile: "
                 "write np.where(mask, x, 0)"
             )
-        value = op.forward(*values, **params)
+        value = op.forward(*values, **params) if params else op.forward(*values)
         out = Traced(trace, trace.add(op, tuple(steps), params, *form_of(value)), value)
-        if op.kind == "move" and len(args) == 1 and out.shape:
+        if out.shape and op.kind == "move" and len(args) == 1:
             self.shared = out.shared = True
         return out
 
     def _hand_over(self, op: Op, args: Sequence[Value], params: Params) -> Any:
         """Among the operands is a Tensor, or a stand-in that outlived its trace."""
-        closed = [type(arg) is Traced and not arg.trace.open for arg in args]
+        closed = [type(arg) is Traced and not arg.program.open for arg in args]
         for arg in itertools.compress(args, closed):
-            if arg.trace.thread and arg.step.value != "state":
-                raise arg.trace.refuse("jit cannot follow values into another thread")
+            if arg.program.thread and arg.step.value != "state":
+                raise arg.program.refuse("jit cannot follow values into another thread")
         return op(*[arg.value if shut else arg for arg, shut in zip(args, closed)], **params)
 
     def _unsupported(self, what: str, function: Callable[..., Any], args: Any, kwargs: Params) -> Any:
         if isinstance(function, np.ufunc) and function.nout == 1 and not kwargs:
             return _as_op(function)(*args)
-        if not self.trace.open:
+        if not self.program.open:
             return function(*map(concrete, args), **kwargs)
-        raise self.trace.refuse(
+        raise self.program.refuse(
             f"{what} is not supported under jit: call it outside, or wrap it in a @primitive"
         )
 
     def copy(self, order: str = "C") -> Traced:
-        return Traced(self.trace, self.step, self.value)
+        return Traced(self.program, self.step, self.value)
 
     def setflags(self, write: bool) -> None:
         self.shared = self.shared or not write
@@ -210,8 +204,8 @@ class Traced(Operand):
         return self.value.copy()[()] if isinstance(self.value, np.ndarray) else self.value
 
     def __setitem__(self, key: Any, value: Any) -> None:
-        if self.shared or not self.trace.open:
-            raise self.trace.refuse(
+        if self.shared or not self.program.open:
+            raise self.program.refuse(
                 "jit cannot write into an argument, or an array that has views: "
                 "write x = x + ..., or x = x.at[i].set(v)"
             )
@@ -226,13 +220,6 @@ class Traced(Operand):
         """So that `isinstance(x, float)` in the user's code takes the branch that it takes eagerly."""
         package = sys._getframe(1).f_globals.get("__name__", "").partition(".")[0]
         return Traced if package in ("autograd", "nn", "numpy") else type(self.value)
-
-    def __getattr__(self, name: str) -> Any:
-        if name.startswith("_") or name in self.__slots__ or not hasattr(self.value, name):
-            raise AttributeError(f"{type(self.value).__name__!r} object has no attribute {name!r}")
-        if self.trace.open:
-            raise self.trace.refuse(f".{name} is not supported under jit: use it outside, or in a @primitive")
-        return getattr(self.value, name)
 
     __iadd__ = _in_place(operator.add)
     __isub__ = _in_place(operator.sub)
@@ -258,4 +245,21 @@ class Traced(Operand):
     tolist = _leaving(".tolist()", lambda value: np.asarray(value).tolist())
 
     def __repr__(self) -> str:
-        return f"<traced {self.dtype} {self.shape}>" if self.trace.open else repr(self.value)
+        return f"<traced {self.dtype} {self.shape}>" if self.program.open else repr(self.value)
+
+
+def _missing(name: str) -> property:
+    def get(self: Traced) -> Any:
+        value = getattr(self.value, name)
+        if self.program.open:
+            raise self.program.refuse(
+                f".{name} is not supported under jit: use it outside, or in a @primitive"
+            )
+        return value
+
+    return property(get)
+
+
+for _name in {*dir(np.ndarray), *dir(float)} - {*dir(Traced)}:  # a __getattr__ would slow every lookup
+    if not _name.startswith("_"):
+        setattr(Traced, _name, _missing(_name))

@@ -1,4 +1,4 @@
-"""Parameters, gradients, optimizers and modes: a compiled run follows an eager one, whatever happens between."""
+"""Parameters, gradients, optimizers and modes: a compiled run follows an eager one."""
 
 import copy
 import pickle

@@ -48,10 +48,10 @@ class Executable:
         passed = [step for step in (*arguments, *results) if step.shape]
         views = {step: View.whole(step.shape, step.dtype, i) for i, step in enumerate(passed, FIRST_ARGUMENT)}
         self._first_state = FIRST_ARGUMENT + len(passed)
-        homes = []
+        homes: list[View | None] = []
         for base, (before, after) in enumerate(state, self._first_state):
             step = before or after
-            homes.append(step and View.whole(step.shape, step.dtype, base))
+            homes.append(View.whole(step.shape, step.dtype, base) if step else None)
             if before and homes[-1]:
                 views[before] = homes[-1]
         for step in (*arguments, *results):
@@ -102,6 +102,7 @@ class Executable:
                 code += [addresses[texts[task]], len(task.reads) + len(task.writes)]
                 for view in task.reads + task.writes:
                     size = view.dtype.itemsize
+                    assert view.buffer.base is not None
                     code += [view.buffer.base, view.buffer.offset + view.offset * size, view.per_tile * size]
             return np.array([*code, 0], np.int64), checks
 
@@ -129,7 +130,7 @@ class Executable:
 
 
 def _write_back(lowering: Lowering, updates: Sequence[tuple[View, View]]) -> None:
-    """Have each new value written straight to its home if the old one is dead by then, else copied at the end."""
+    """Have each new value written straight to its home if the old one is dead by then, or else copied."""
     tasks = lowering.tasks
     made: dict[Buffer, int] = {}
     last_read: dict[Buffer, int] = {}
@@ -196,7 +197,9 @@ def _in_python(task: Task, memory: list[Any]) -> Callable[..., None]:
     def call(*arrays: Any) -> None:
         if step.op is CHECK:
             ok, *others = _private(values(arrays))
-            return None if ok else step.value(*others)  # type: ignore[no-any-return]
+            if not ok:
+                step.value(*others)
+            return
         value = step.value(*_private(values(arrays)))
         shape, dtype, _ = form_of(value if np.isscalar(value) else np.asarray(value))
         if shape != step.shape or not np.can_cast(dtype, step.dtype, "same_kind"):

@@ -100,7 +100,7 @@ class Task:
 
 
 def place(tasks: Sequence[Task], kept: Sequence[View], base: int) -> int:
-    """Give offsets to the buffers that have none, and return the bytes needed. Dead buffers are used again."""
+    """Give offsets to the buffers that have none, using dead ones again. Returns the bytes needed."""
     last: dict[Buffer, int] = {}
     for time, task in enumerate(tasks):
         last.update((view.buffer, time) for view in task.reads + task.writes)

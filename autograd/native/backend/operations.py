@@ -130,11 +130,10 @@ def _is_basic(index: Sequence[Any]) -> bool:
 
 
 def role(step: Step) -> str:
-    """How a step is carried out: "given", "view", "map", "reduce", "product", "pieces", "rows" or "python"."""
+    """How it is carried out: "given", "view", "map", "reduce", "product", "pieces", "rows" or "python"."""
     name, args = step.op.name, step.args
-    if not step.shape and step.dtype is F64 and name in ("add", "multiply"):  # the bulk of a scalar graph
-        if args[0].dtype is F64 and args[1].dtype is F64:
-            return "map"
+    if name in ("add", "multiply") and not step.shape and args[0].dtype is args[1].dtype is F64:
+        return "map"  # the bulk of a scalar graph
     if name in ("input", "constant"):
         return "given"
     if is_view(step):
@@ -153,12 +152,8 @@ def role(step: Step) -> str:
         return "product"
     if name == "concatenate" or (name == "scatter" and all(map(_is_basic, step.params["indices"]))):
         return "pieces" if step.dtype.kind == "f" else "python"
-    if (
-        name == "getitem"
-        and len(args) == 2
-        and step.params["index"][0] is ARRAY
-        and args[1].dtype.kind == "i"
-    ):
-        if all(part is ... or part == slice(None) for part in step.params["index"][1:]):
+    if name == "getitem" and len(args) == 2 and args[1].dtype.kind == "i":
+        first, *rest = step.params["index"]
+        if first is ARRAY and all(part is ... or part == slice(None) for part in rest):
             return "rows"
     return "python"

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterator, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -73,7 +74,9 @@ class _Table:
 
     def _batches(self, steps: Sequence[Step]) -> list[list[Step]]:
         """Steps of one likeness: the same operation, on operands of the same likenesses."""
-        uses, likeness, known = self.uses, {}, {}
+        uses = self.uses
+        likeness: dict[Step, int] = {}
+        known: dict[Any, int] = {}
         for step in steps:
             for arg in step.args:
                 if arg not in likeness:
@@ -138,7 +141,7 @@ class _Table:
     ) -> tuple[list[Step], list[Strides]]:
         """Like `items` in the order in which their operands lie, and those operands' addresses."""
         address = self.address
-        keys = [[address[s] if s in address else s.index for s in row] for row in operands]
+        keys = [[address.get(s, s.index) for s in row] for row in operands]
         computed = [i for i, step in enumerate(operands[0]) if step in address]
         if computed and len(items) > 1:
             order = sorted(range(len(items)), key=lambda j: [keys[j][i] for i in computed])

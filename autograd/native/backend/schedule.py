@@ -39,7 +39,8 @@ def schedule(steps: Sequence[Step], roles: dict[Step, str]) -> list[list[Step]]:
     keys: dict[Step, Hashable] = {}
     effect = None
     for step in work:
-        near, far = fused[step], apart[step] = [], []
+        near = fused[step] = []
+        far = apart[step] = []
         key = keys[step] = _key(step, roles[step])
         for arg in step.args:
             if arg in stage:

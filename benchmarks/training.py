@@ -52,6 +52,8 @@ def train_pytorch(X, y, sizes, start, end, epochs, batch, optimizer):
     import torch
     from safetensors.torch import load_file, save_file
 
+    if batch * sum(a * b for a, b in zip(sizes, sizes[1:])) < 1e6:
+        torch.set_num_threads(1)  # on steps this small its threads only wait for each other
     X, y, rng = torch.from_numpy(X), torch.from_numpy(y), np.random.default_rng(0)
     layers = [layer for pair in zip(sizes, sizes[1:]) for layer in (torch.nn.Linear(*pair), torch.nn.ReLU())]
     model = torch.nn.Sequential(*layers[:-1]).to(X.dtype)

@@ -111,7 +111,9 @@ class History:
             f"validation {self.metric}": self.final_val_score,
         }
         shown = ", ".join(f"{name} {value:.4g}" for name, value in figures.items() if value is not None)
-        return (
-            f"Training {ending} after {self.epochs} epochs, {self.iterations} iterations. "
-            f"It kept the weights of epoch {self.kept_epoch}: {shown}."
-        )
+        work = f"{_count(self.epochs, 'epoch')}, {_count(self.iterations, 'iteration')}"
+        return f"Training {ending} after {work}. It kept the weights of epoch {self.kept_epoch}: {shown}."
+
+
+def _count(n: int, noun: str) -> str:
+    return f"{n} {noun}{'s' * (n != 1)}"

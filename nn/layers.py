@@ -36,7 +36,15 @@ class Linear(Module):
         self.bias = Parameter(np.zeros(n_out), name=Automatic("b"), dtype=dtype) if bias else None
 
     def forward(self, x: Any) -> Any:
-        z = operand(x) @ self.weight.T
+        x = operand(x)
+        try:
+            z = x @ self.weight.T
+        except ValueError:
+            hint = ". Did you mean X.T?" if x.shape[:1] == self.weight.shape[1:] else ""
+            raise ValueError(
+                f"Linear({self._settings()}) takes one example of {self.n_in} features per row, "
+                f"but its input has {f'{x.shape[-1]} columns' if x.ndim else 'no axes'}{hint}"
+            ) from None
         return z if self.bias is None else z + self.bias
 
     def reset_parameters(self) -> None:
@@ -83,8 +91,11 @@ class Dropout(Module):
 
 def random_generators(model: Module) -> dict[str, np.random.Generator]:
     """All that training draws from: `nn`'s Generator, under "", and those that layers have of their own."""
-    layers = [(path, layer) for path, layer in model.named_modules() if isinstance(layer, Dropout)]
-    return {"": generator()} | {f"{path}.rng": layer.masks.rng for path, layer in layers if layer.masks.rng}
+    found = {"": generator()}
+    for path, layer in model.named_modules():
+        held = vars(layer.masks if isinstance(layer, Dropout) else layer)
+        found |= {f"{path}.{name}": x for name, x in held.items() if isinstance(x, np.random.Generator)}
+    return found
 
 
 class Sigmoid(Module):

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
 from autograd import Tensor, extend
-from autograd.extend import check, read
+from autograd.extend import Operand, check, read
 
 from .checks import operand, refuse_entry
 from .functions import log_softmax
@@ -68,26 +68,49 @@ def cross_entropy(
             "for a single logit use binary_cross_entropy_with_logits"
         )
     axis = normalize_axis_index(axis, z.ndim)
-    k, log_p = z.shape[axis], log_softmax(z, axis)
-    along = (k,) + (1,) * (z.ndim - 1 - axis)
-    # A class that is not the target counts for 0 even if its logit is -inf, where a product would give NaN.
+    k = z.shape[axis]
     if y.shape == z.shape:
-        shares = read(y)
-        _check_targets(shares)
-        sums = shares.sum(axis)
-        _require(abs(sums - 1) < 1e-2, "each example's target probabilities must add up to 1", sums)
-        terms = np.where((shares == 0) & (read(log_p) == -np.inf), 0, log_p) * _like(y, log_p)
+        shares, losses = read(y), _loss_of_shares(z, y, axis)
     else:
-        labels = aligned(read(y), z.shape[:axis] + z.shape[axis + 1 :], "labels", z.shape)
-        shares = labels.reshape((*z.shape[:axis], 1, *z.shape[axis + 1 :])) == np.arange(k).reshape(along)
-        known = shares.any(axis) if labels.dtype.kind == "f" else (labels >= 0) & (labels < k)
-        _require(known, f"with {k} outputs a label must be a whole number from 0 to {k - 1}", labels)
-        terms = np.where(Tensor(shares, name="onehot") if isinstance(z, Tensor) else shares, log_p, 0)
-    losses = -terms.sum(axis)
+        shares = _onehot(read(y), z.shape, axis)
+        losses = extend.class_loss(z, _named(shares, "onehot", z), axis=(axis,))
     by_class = None
     if class_weight is not None:
-        by_class = (class_weights(class_weight, k).reshape(along) * shares).sum(axis)
+        by_class = (class_weights(class_weight, k).reshape(_classes(z.shape, axis).shape) * shares).sum(axis)
     return _reduce(losses, reduction, sample_weight, by_class)
+
+
+def _classes(shape: tuple[int, ...], axis: int) -> Any:
+    """0, 1, 2, ... along `axis`."""
+    classes, later = np.arange(shape[axis]), len(shape) - 1 - axis
+    return classes.reshape((-1,) + (1,) * later) if later else classes
+
+
+def _onehot(y: Any, shape: tuple[int, ...], axis: int) -> Any:
+    before, k, after = shape[:axis], shape[axis], shape[axis + 1 :]
+    labels = aligned(y, before + after, "labels", shape)
+    onehot = labels.reshape((*before, 1, *after)) == _classes(shape, axis)
+    known = onehot.any(axis) if labels.dtype.kind == "f" else (labels >= 0) & (labels < k)
+    _require(known, f"with {k} outputs a label must be a whole number from 0 to {k - 1}", labels)
+    return onehot
+
+
+def _loss_of_shares(z: Any, y: Any, axis: int) -> Any:
+    shares, log_p = read(y), log_softmax(z, axis)
+    _check_targets(shares)
+    sums = shares.sum(axis)
+    _require(abs(sums - 1) < 1e-2, "each example's target probabilities must add up to 1", sums)
+    # A class that is not the target counts for 0 even if its logit is -inf, where a product gives NaN.
+    masked = (shares == 0) & (read(log_p) == -np.inf)
+    if isinstance(masked, Operand) or masked.any():
+        log_p = np.where(masked, 0, log_p)
+    like = _like(y, log_p)
+    return -(log_p * (y if like is y else _named(like, "y", z))).sum(axis)
+
+
+def _named(x: Any, name: str, output: Any) -> Any:
+    """An array that is made here, and not by the user, needs a name for pictures and formulas."""
+    return Tensor(x, name=name) if isinstance(output, Tensor) and x.ndim and not isinstance(x, Tensor) else x
 
 
 def aligned(y: Any, shape: tuple[int, ...], what: str, output_shape: tuple[int, ...] | None = None) -> Any:
@@ -113,9 +136,7 @@ def _target(target: Any, output: Any) -> Any:
     if type(target) in (int, float) and output.dtype.kind == "f":
         target = np.asarray(target, output.dtype)
     y = _like(aligned(operand(target), output.shape, "targets"), output)
-    if y is target or not y.ndim or isinstance(y, Tensor) or not isinstance(output, Tensor):
-        return y
-    return Tensor(y, name="y")  # it is no longer the user's array, whose name a picture would look up
+    return y if y is target else _named(y, "y", output)
 
 
 def _error(output: Any, target: Any) -> Any:
@@ -180,7 +201,7 @@ def _reduce(losses: Any, reduction: str, by_example: Any, weights: Any = None) -
         weights = w if weights is None else w * weights
     if weights is not None:
         weights = weights.astype(losses.dtype)
-        losses = losses * weights
+        losses = losses * _named(weights, "weights", losses)
 
     if reduction == "mean":
         if weights is None:

@@ -31,6 +31,7 @@ class Module:
     """Subclass it, keep parameters and layers in attributes, lists or dicts, and write `forward`."""
 
     training = True
+    feature_names: tuple[Any, ...] = ()  # the columns of the DataFrame, if any, that `fit` last saw
     buffers: ClassVar[tuple[str, ...]] = ()  # attributes with arrays that are saved, but not trained
 
     def __init_subclass__(cls) -> None:

@@ -2,20 +2,20 @@
 
 from __future__ import annotations
 
+import contextlib
+import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from autograd import Tensor, no_grad
-from autograd.extend import read
+from autograd.extend import read, squashed_by
 
-from . import functions, losses, metrics
-from .layers import Sigmoid, Softmax
+from . import losses, metrics
 from .module import Module
-from .networks import Sequential
 from .prediction import BATCH, dtype_of, predict
-from .tables import is_binary, labels_in, same_length, table
+from .tables import is_binary, labels_in, same_index, same_length, table
 
 Loss = Callable[..., Any]
 
@@ -29,7 +29,9 @@ class Examples(NamedTuple):
     def read(cls, model: Module, X: Any, y: Any, weights: Any = None, kind: str = "") -> Examples:
         """Checked, and in the model's dtype, but for labels, which stay integers."""
         dtype = dtype_of(model)
+        same_index({f"{kind}X": X, f"{kind}y": y, "sample_weight": weights})
         X, y = table(X, f"{kind}X", dtype), table(y, f"{kind}y")
+        y = y[0] if y.shape == (1, len(X)) and len(X) > 1 else y
         y = table(y, f"{kind}y", dtype if y.dtype.kind == "f" else np.int64)
         if weights is not None:
             weights = losses.checked_weights(table(weights, "sample_weight", dtype), "sample_weight").ravel()
@@ -43,7 +45,7 @@ class Examples(NamedTuple):
 
 
 def cross_entropy_of_probabilities(output: Any, target: Any, **options: Any) -> Any:
-    """For a model that ends in Softmax, whose logarithm the engine takes from the logits."""
+    """For a model that ends in a softmax, whose logarithm the engine takes from the logits."""
     return losses.cross_entropy(np.log(output), target, **options)
 
 
@@ -54,7 +56,7 @@ _KNOWN = (*_SQUARED, *_OF_CLASSES, *_OF_LOGITS, losses.binary_cross_entropy)
 
 
 class Objective:
-    """A loss, chosen from the model's last layer and the targets unless one is given, and a score."""
+    """A loss, chosen from the model's output and the targets unless one is given, and a score."""
 
     def __init__(
         self, model: Module, data: Examples, loss: Loss | None = None, held: Examples | None = None
@@ -62,14 +64,16 @@ class Objective:
         if loss is not None and not callable(loss):
             raise TypeError(f"loss is a function such as nn.mse, not {loss!r}")
         self.model, y = model, data.y
-        self.sample = predict(model, data.X[:2])[:1]  # one row of outputs
-        end = _ending(model)
+        with model.in_mode(training=False), no_grad():
+            output = model(data.X[:2])
+        self.sample = np.atleast_1d(read(output))[:1]  # one row of outputs
+        end = squashed_by(output)
         labelled = y.size == len(y) and self.sample.size > 1
-        self.loss = loss or _suited_loss(end, y, labelled)
+        self.loss = loss or _suited_loss(end, y, self.sample.size, labelled)
         self._kind = kind = getattr(self.loss, "func", self.loss)  # functools.partial keeps the kind
         if end and kind in _OF_LOGITS:
             raise ValueError(
-                f"{kind.__name__} takes logits, but the model ends in {end}: drop that, or loss="
+                f"{kind.__name__} takes logits, but the model ends in a {end}: drop that, or leave loss= out"
             )
         self.name = getattr(kind, "__name__", type(kind).__name__)
 
@@ -81,11 +85,35 @@ class Objective:
             self.metric = "accuracy"
         elif comparable and kind not in _OF_LOGITS:
             self.metric = "r2"
+        self._layout = () if classes else y.shape[1:]
+        if comparable and self.sample.size == 1:
+            self._layout = self._paired_layout(y)
         # Several yes-or-no answers per example are each right or wrong on their own.
         self._separate = comparable and kind not in _OF_CLASSES and labels_in(y) is None
         self._logits = kind in _OF_LOGITS or not (end or kind in (*_SQUARED, losses.binary_cross_entropy))
 
+    def _paired_layout(self, y: Any) -> tuple[int, ...]:
+        """The shape of one target. A user's `output - y` would broadcast `(m, 1)` against `(m,)` unseen."""
+        usual: tuple[int, ...] = self.sample.shape[1:]
+        other = () if usual else (1,)
+        if self._kind in _KNOWN or self._minds_order(y, usual) or not self._minds_order(y, other):
+            return usual
+        return other
+
+    def _minds_order(self, y: Any, layout: tuple[int, ...]) -> bool:
+        """Whether the loss changes when two targets of this shape swap. One that broadcasts does not."""
+        ends, inside = np.array([y.min(), y.max()]).reshape(2, *layout), np.array([0.25, 0.75])
+        for guesses in (y.min() + inside * np.ptp(y), inside):
+            output = Tensor(guesses.reshape(2, *self.sample.shape[1:]), dtype=self.sample.dtype)
+            with contextlib.suppress(ValueError, TypeError, IndexError):  # it may not take this shape
+                right, swapped = read(self.loss(output, ends)), read(self.loss(output, ends[::-1]))
+                if not np.allclose(right, swapped, atol=0, equal_nan=True):
+                    return True
+        return False
+
     def __call__(self, output: Any, y: Any, weights: Any) -> Any:
+        if y.size == len(y) and y.shape[1:] != self._layout and math.prod(self._layout) == 1:
+            y = y.reshape(len(y), *self._layout)
         if weights is None:
             return self.loss(output, y)
         # Weights are relative to the whole data set: a weighted mean alone would cancel in a batch of one.
@@ -155,19 +183,11 @@ class Objective:
         return data._replace(weights=(weights / weights.mean()).astype(data.X.dtype))
 
 
-def _ending(layer: Any) -> str | None:
-    while isinstance(layer, Sequential) and len(layer):
-        layer = layer[-1]
-    if isinstance(layer, Sigmoid) or layer is functions.sigmoid:
-        return "Sigmoid"
-    return "Softmax" if isinstance(layer, Softmax) or layer is functions.softmax else None
-
-
-def _suited_loss(end: str | None, y: Any, labelled: bool) -> Loss:
+def _suited_loss(end: str | None, y: Any, outputs: int, labelled: bool) -> Loss:
     """Cross-entropy for classes, and squared error for real values."""
-    if end == "Softmax":
+    if end == "softmax" and outputs > 1:
         return cross_entropy_of_probabilities
-    if end == "Sigmoid":
+    if end:
         return losses.binary_cross_entropy
     if labelled or (y.size > len(y) and labels_in(y) is not None):
         return losses.cross_entropy

@@ -14,6 +14,7 @@ from .checks import within
 from .module import Module
 
 Rate = float | Callable[[int], float]
+Tidy = Callable[[Any], Any]  # to be applied to whatever decays from step to step
 
 
 class _Schedule:
@@ -41,7 +42,7 @@ class Optimizer:
     def _new_state(self, p: Tensor) -> dict[str, Cell]:
         return {}
 
-    def _updated(self, value: Any, grad: Any, state: dict[str, Cell], rate: Any) -> Any:
+    def _updated(self, value: Any, grad: Any, state: dict[str, Cell], rate: Any, tidy: Tidy) -> Any:
         raise NotImplementedError
 
     @property
@@ -69,13 +70,15 @@ class Optimizer:
 
     def step(self) -> None:
         """Update each parameter that has a gradient."""
-        rate = self.lr
+        rate, steps = self.lr, self._steps.value
+        # Tidying costs next to nothing in a compiled loop. Eagerly, now and then is enough.
+        tidy = _without_subnormals if isinstance(steps, Operand) or steps % 64 == 63 else _untouched
         for p, state in zip(self.params, self.state):
             grad = p.grad
             if grad is not None:
-                new = self._updated(read(p), grad, state, rate)
+                new = self._updated(read(p), grad, state, rate, tidy)
                 write(p, new if new.dtype == grad.dtype else new.astype(grad.dtype))
-        self._steps.value += 1
+        self._steps.value = steps + 1
 
     def cells(self) -> dict[str, Cell]:
         """All that a step changes, besides the parameters."""
@@ -143,12 +146,13 @@ class SGD(Optimizer):
     def _new_state(self, p: Tensor) -> dict[str, Cell]:
         return {"momentum_buffer": _zeros(p)}
 
-    def _updated(self, value: Any, grad: Any, state: dict[str, Cell], rate: Any) -> Any:
+    def _updated(self, value: Any, grad: Any, state: dict[str, Cell], rate: Any, tidy: Tidy) -> Any:
         if self.weight_decay:
+            value = tidy(value)
             grad = grad + self.weight_decay * value
         if self.momentum:
             cell = state["momentum_buffer"]
-            cell.value = velocity = self.momentum * cell.value + grad
+            cell.value = velocity = tidy(self.momentum * cell.value + grad)
             grad = grad + self.momentum * velocity if self.nesterov else velocity
         return value - rate * grad
 
@@ -175,18 +179,28 @@ class Adam(Optimizer):
     def _new_state(self, p: Tensor) -> dict[str, Cell]:
         return {"step": Cell(0), "exp_avg": _zeros(p), "exp_avg_sq": _zeros(p)}
 
-    def _updated(self, value: Any, grad: Any, state: dict[str, Cell], rate: Any) -> Any:
+    def _updated(self, value: Any, grad: Any, state: dict[str, Cell], rate: Any, tidy: Tidy) -> Any:
         beta1, beta2 = self.betas
         count, mean, square = state["step"], state["exp_avg"], state["exp_avg_sq"]
         if self.weight_decay:
+            value = tidy(value)
             grad = grad + self.weight_decay * value
         count.value = t = count.value + 1
-        mean.value = m = beta1 * mean.value + (1 - beta1) * grad
-        square.value = v = beta2 * square.value + (1 - beta2) * grad * grad
+        mean.value = m = tidy(beta1 * mean.value + (1 - beta1) * grad)
+        square.value = v = tidy(beta2 * square.value + (1 - beta2) * grad * grad)
         # Both means start at 0, which these corrections make up for. They are folded into two numbers,
         # so that an entry costs one root and one division.
         root = (1 - beta2**t) ** 0.5
         return value - rate * root / (1 - beta1**t) * m / (np.sqrt(v) + self.eps * root)
+
+
+def _without_subnormals(x: Any) -> Any:
+    """A dead unit's state decays to the smallest floats and sticks there, where many CPUs are very slow."""
+    return x * (abs(x) >= np.finfo(x.dtype).tiny) if x.dtype.itemsize > 2 else x
+
+
+def _untouched(x: Any) -> Any:
+    return x
 
 
 def _zeros(p: Tensor) -> Cell:

@@ -12,14 +12,16 @@ from autograd.extend import read
 from .checks import whole
 from .layers import Linear
 from .module import Module
-from .tables import table
+from .tables import same_columns, table
 
 BATCH = 1024
 
 
 def predict(model: Module, X: Any, batch_size: int = BATCH) -> Any:
     """The model's raw outputs, as an array: without dropout or a graph, and a batch of rows at a time."""
-    size, X = whole("batch_size", batch_size), table(X, dtype=dtype_of(model))
+    size, dtype = whole("batch_size", batch_size), dtype_of(model)
+    same_columns(X, "X", model.feature_names)
+    X = table(X, dtype=dtype)
     with model.in_mode(training=False), no_grad():
         if X.ndim == 1:
             first = next((layer for layer in model.modules() if isinstance(layer, Linear)), None)

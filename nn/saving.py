@@ -83,7 +83,7 @@ def _resumable(model: Module, optimizer: Optimizer, state: dict[str, Any], metad
     optimizer.check_state_dict(state)
     states, generators = json.loads(metadata.get("chainrule.random", "{}")), random_generators(model)
     if states.keys() != generators.keys():
-        raise ValueError("it was saved from a model in which other Dropout layers had an rng= of their own")
+        raise ValueError("it was saved from a model in which other layers had a Generator of their own")
     for name, rng in generators.items():
         copy.deepcopy(rng.bit_generator).state = states[name]
     return states

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import copy
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -14,15 +16,18 @@ from .layers import random_generators
 from .objective import Examples, Objective
 from .optimizers import Optimizer
 
+Snapshot = tuple[list[Any], list[Any], list[Any]]
 
-def compiling_pays(calls: int, rows: int, sizes: list[int]) -> bool:
-    """Whether so many steps, on batches of `rows`, with parameters of these sizes, win back the compilation.
+
+def compiling_pays(calls: int, rows: int, shapes: list[tuple[int, ...]]) -> bool:
+    """Whether so many steps, on batches of `rows`, with parameters of these shapes, win back the compilation.
 
     The figures are rough microseconds. No clock is read, so that a seeded run always takes the same path.
     """
-    arithmetic = rows * sum(sizes) / 5_000  # matrix products, which cost the same either way
-    saved = 60 + 35 * len(sizes) + sum(sizes) / 200
-    return calls * saved > 100_000 + 40_000 * len(sizes) + 10 * arithmetic and saved > arithmetic / 20
+    weights, units = sum(map(math.prod, shapes)), sum(shape[0] for shape in shapes if len(shape) > 1)
+    products = rows * weights / 15_000  # they cost the same either way
+    saved = 100 + 40 * len(shapes) + weights / 1_000 + rows * units / 200
+    return calls * saved > 150_000 + 10_000 * len(shapes) + 4 * products and saved > products / 2
 
 
 class Stepper:
@@ -40,6 +45,8 @@ class Stepper:
         self.objective, self.data, self.size, self.insist = objective, data, size, jit
         self.params = list({id(p): p for p in (*objective.model.parameters(), *optimizer.params)}.values())
         self.cells = list(optimizer.cells().values())
+        self.modules = objective.model.modules()
+        self.buffers = [(module, name) for module in self.modules for name in module.buffers]
         self.generators = list(random_generators(objective.model).values())
         self.total = Cell(np.float64(0))
         self.eager = _step_function(objective, optimizer, self.params, self.total)
@@ -48,8 +55,8 @@ class Stepper:
 
         # A short last batch has shapes of its own. It comes once an epoch, which seldom repays compiling it.
         full, short = divmod(len(data.X), size)
-        sizes = [p.size for p in self.params]
-        wanted = [compiling_pays(epochs * full, size, sizes), compiling_pays(epochs, short, sizes)]
+        shapes = [p.shape for p in self.params]
+        wanted = [compiling_pays(epochs * full, size, shapes), compiling_pays(epochs, short, shapes)]
         wanted = wanted if jit is None else [jit, jit]
         self.compiled = wanted[0]
         compiled = autograd.jit(self.eager) if self.compiled else self.eager
@@ -60,9 +67,12 @@ class Stepper:
         if not self.compiled or self.insist:
             return self._epoch(order)
         start, random = self.snapshot(), [rng.bit_generator.state for rng in self.generators]
+        attributes = [vars(module).copy() for module in self.modules]
         try:
             return self._epoch(order)
         except autograd.JitError as refusal:
+            for module, before in zip(self.modules, attributes):  # take the epoch back, and run it again
+                module.__dict__ = before
             self.restore(start)
             for rng, state in zip(self.generators, random):
                 rng.bit_generator.state = state
@@ -80,15 +90,19 @@ class Stepper:
         score = self.objective.score(np.concatenate(outputs), y[order]) if self.objective.metric else None
         return float(self.total.value) / len(order), score
 
-    def snapshot(self) -> list[Any]:
-        """The parameters and the optimizer's state. Values are never changed in place, so none is copied."""
-        return [*map(read, self.params), *[cell.value for cell in self.cells]]
+    def snapshot(self) -> Snapshot:
+        """The model's state and the optimizer's. Only a buffer can change in place, and needs a copy."""
+        buffers = [copy.copy(getattr(*buffer, None)) for buffer in self.buffers]
+        return [*map(read, self.params)], [cell.value for cell in self.cells], buffers
 
-    def restore(self, snapshot: list[Any]) -> None:
-        for p, value in zip(self.params, snapshot):
+    def restore(self, snapshot: Snapshot) -> None:
+        params, cells, buffers = snapshot
+        for p, value in zip(self.params, params):
             write(p, value.copy())
-        for cell, value in zip(self.cells, snapshot[len(self.params) :]):
+        for cell, value in zip(self.cells, cells):
             cell.value = value
+        for buffer, value in zip(self.buffers, buffers):
+            setattr(*buffer, copy.copy(value))
         self.forget_gradients()
 
     def finite(self) -> bool:

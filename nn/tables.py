@@ -37,6 +37,7 @@ def tables(arrays: Sequence[Any]) -> list[Any]:
     names = ["X", "y", *(f"array {i + 1}" for i in range(2, len(arrays)))]
     found = {name: table(array, name) for name, array in zip(names, arrays)}
     same_length(found)
+    same_index(dict(zip(names, arrays)))
     return list(found.values())
 
 
@@ -45,6 +46,32 @@ def same_length(arrays: dict[str, Any]) -> None:
     for name, length in others:
         if length != rows:
             raise ValueError(f"{first} has {rows} rows, but {name} has {length}: each row is one example")
+
+
+def same_index(frames: dict[str, Any]) -> None:
+    """Rows are paired by position. Where pandas would pair them otherwise, one of the two is a slip."""
+    indexed = [(name, frame.index) for name, frame in frames.items() if hasattr(frame, "iloc")]
+    for (first, ours), (second, theirs) in zip(indexed, indexed[1:]):
+        if not ours.equals(theirs) and ours.isin(theirs).all() and theirs.isin(ours).all():
+            raise ValueError(
+                f"{first} and {second} have the same index in different orders: pass "
+                f"{second}.loc[{first}.index] to pair rows by label, or {second}.to_numpy() by position"
+            )
+
+
+def column_names(data: Any) -> tuple[Any, ...]:
+    return tuple(getattr(data, "columns", ()))
+
+
+def same_columns(data: Any, name: str, expected: tuple[Any, ...]) -> None:
+    """Columns are taken by position too, so refuse a table in which a known one has moved."""
+    places = {column: i for i, column in enumerate(expected)}
+    for i, column in enumerate(column_names(data)):
+        if column in places and expected[i : i + 1] != (column,):
+            raise ValueError(
+                f"{column!r} is column {i} of {name}, but was column {places[column]} in training: "
+                f"put the columns in that order, or pass {name}.to_numpy() to take them by position"
+            )
 
 
 def labels_in(y: Any) -> Any:

@@ -21,8 +21,8 @@ from .optimizers import Adam, Optimizer, Rate
 from .prediction import predict
 from .randomness import Seed, drawing_from, generator
 from .scalers import NotFittedError, Scaler
-from .stepping import Stepper
-from .tables import labels_in
+from .stepping import Snapshot, Stepper
+from .tables import column_names, labels_in, same_columns
 
 
 class TrainingWarning(UserWarning):
@@ -70,11 +70,13 @@ def fit(
     if target_loss is not None and not isinstance(target_loss, numbers.Real):
         raise ValueError(f"target_loss must be a number, not {target_loss!r}")
     data = Examples.read(model, X, y, sample_weight)
+    same_columns(X, "X", model.feature_names)
+    columns = column_names(X) or model.feature_names
     size = len(data.X) if batch_size is None else whole("batch_size", batch_size)
     optimizer = _optimizer(model, optimizer, lr)
 
     with drawing_from(rng), np.errstate(all="ignore"):  # overflow is reported once, as divergence
-        train, held = _hold_out(model, data, validation, shuffle)
+        train, held = _hold_out(model, data, validation, shuffle, columns)
         with _scalers_fitted(model, train.X):
             objective = Objective(model, data, loss, held)
             objective.loss_of_constant(objective.sample, data)
@@ -86,6 +88,7 @@ def fit(
                 score = f" or {objective.metric!r}" if objective.metric else ""
                 raise ValueError(f"for these targets monitor is 'loss'{score}, not {monitor!r}")
 
+        model.feature_names = columns
         size = min(size, len(train.X))
         history = History(objective.name, objective.metric, math.ceil(len(train.X) / size))
         stepper = Stepper(objective, optimizer, train, size, epochs, jit)
@@ -115,7 +118,7 @@ class _Run:
         self.best_result = math.inf
         # (epoch, snapshot): the last two, and the one with the best validation result.
         self.recent = [(0, stepper.snapshot())]
-        self.best: tuple[int, list[Any]] | None = None
+        self.best: tuple[int, Snapshot] | None = None
 
     def train(self, epochs: int, shuffle: bool, show: Callable[[], None]) -> None:
         m = len(self.stepper.data.X)
@@ -173,7 +176,7 @@ def _given(validation: Any) -> bool:
 
 
 def _hold_out(
-    model: Module, data: Examples, validation: Any, shuffle: bool
+    model: Module, data: Examples, validation: Any, shuffle: bool, columns: tuple[Any, ...]
 ) -> tuple[Examples, Examples | None]:
     if not _given(validation):
         return data, None
@@ -184,6 +187,7 @@ def _hold_out(
     if not isinstance(validation, tuple | list) or len(validation) not in (2, 3):
         raise TypeError("validation is (X, y), (X, y, sample_weight), or the share of the rows to hold out")
     X, y, weights = (*validation, None)[:3]
+    same_columns(X, "validation X", columns)
     return data, Examples.read(model, X, y, weights, "validation ")
 
 

@@ -116,6 +116,7 @@ def _untrained(recipe: Any) -> Module:
     if not isinstance(made, Module):
         raise TypeError(f"pass a Module, or a function that makes one: this one made a {type(made).__name__}")
     model = copy.deepcopy(made)  # a function may hand out the same layers each time
+    model.feature_names = ()
     renewed: set[int] = set()
     for layer in model.modules():
         if hasattr(layer, "reset_parameters") and (made is recipe or isinstance(layer, Scaler)):

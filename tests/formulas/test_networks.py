@@ -17,7 +17,8 @@ def T(x):
 
 
 def linear(W, b=None):
-    layer = nn.Linear(W.shape[1], W.shape[0], bias=b is not None, init=lambda shape, rng: W)
+    layer = nn.Linear(W.shape[1], W.shape[0], bias=b is not None)
+    layer.weight.data = W
     if b is not None:
         layer.bias.data = np.ravel(b)
     return layer
@@ -167,6 +168,7 @@ def descend_layers(Ws, bs, hidden, X, Y, rate):
     return step, [layer.weight for layer in layers] + [layer.bias for layer in layers]
 
 
+@pytest.mark.filterwarnings("error")  # jit warns if it gives up compiling
 @pytest.mark.parametrize("rate", [0.001, 0.1])
 @pytest.mark.parametrize("widths", [[20, 1], [20, 4, 1]], ids=["logistic", "shallow"])
 @pytest.mark.parametrize(

@@ -110,6 +110,9 @@ def test_fit_is_the_plain_loop(blobs):
         (3, [nn.Softmax()], lambda X, y: y, "cross_entropy_of_probabilities", "accuracy"),
         (1, [], lambda X, y: y == 0, "binary_cross_entropy_with_logits", "accuracy"),
         (1, [nn.Sigmoid()], lambda X, y: y == 0, "binary_cross_entropy", "accuracy"),
+        (1, [lambda z: z.sigmoid()[:, 0]], lambda X, y: y == 0, "binary_cross_entropy", "accuracy"),
+        (2, [lambda z: z.softmax()[:, 1]], lambda X, y: y == 0, "binary_cross_entropy", "accuracy"),
+        (3, [lambda z: nn.softmax(z)], lambda X, y: y, "cross_entropy_of_probabilities", "accuracy"),
         (1, [np.squeeze], lambda X, y: y == 0, "binary_cross_entropy_with_logits", "accuracy"),
         (4, [], lambda X, y: X > 0, "binary_cross_entropy_with_logits", "accuracy"),
         (1, [], lambda X, y: X[:, 0], "mse", "r2"),
@@ -139,6 +142,7 @@ def test_data_in_any_form_gives_the_same_model():
         (np.asfortranarray(X), y[:, None]),
         (X.astype(">f4"), y.astype(np.uint8)),
         (X.astype(object), y.astype(float)),
+        (X, y[None]),
         (frame, frame[0]),
         (frame, frame[[0]]),
     ]:
@@ -166,6 +170,9 @@ GOOD = [[0, 1], [1, 0], [1, 1], [0, 0]]
         ({"X": np.ma.masked_equal(GOOD, 1)}, "row 0, column 1"),
         ({"X": np.ones((4, 2)) * 1j}, "real numbers"),
         ({"X": np.ones((0, 2)), "y": []}, "no rows"),
+        ({"X": pd.DataFrame(GOOD)[::-1], "y": pd.Series([0, 1, 0, 1])}, "same index in different orders"),
+        ({"X": pd.DataFrame(GOOD), "validation": (pd.DataFrame(GOOD)[[1, 0]], [0] * 4)}, "was column 1"),
+        ({"X": np.eye(4)}, "2 features per row, but its input has 4 columns"),
         ({"y": [0, 1, 0]}, "4 rows, but y has 3"),
         ({"y": [0, 1, 0, 2], "validation": 0.5}, "row 3 holds 2"),
         ({"y": [0, -1, 0, 1]}, "row 1 holds -1"),
@@ -192,8 +199,45 @@ def test_bad_input_is_refused_before_anything_changes(changes, message):
     assert_same_state(model, before)
 
 
+def test_columns_that_have_moved_are_refused(blobs):
+    model, frame = nn.MLP([4, 3]), pd.DataFrame(blobs[0], columns=list("abcd"))
+    nn.fit(model, frame, blobs[1], epochs=1)
+    assert (nn.predict(model, frame.add_prefix("new ")) == nn.predict(model, blobs[0])).all()
+    for use in (nn.predict, functools.partial(nn.fit, y=blobs[1])):
+        with pytest.raises(ValueError, match="'c' is column 1 of X, but was column 2"):
+            use(model, frame[list("acbd")])
+
+
+@pytest.mark.parametrize("shape", [(-1,), (-1, 1)])
+@pytest.mark.parametrize(
+    "loss", [lambda a, y: ((a - y) ** 2).mean(), lambda a, y: ((a[:, 0] - y) ** 2).mean()]
+)
+def test_a_users_loss_does_not_broadcast(loss, shape, blobs):
+    X, y = blobs[0], blobs[0][:, 0]
+    model, twin = (nn.MLP([4, 1], rng=0) for _ in range(2))
+    history = nn.fit(model, X, y.reshape(shape), loss=loss, validation=(X, y), epochs=2, rng=0)
+    expected = nn.fit(twin, X, y, loss=nn.mse, validation=(X, y), epochs=2, rng=0)
+    assert_same_state(model, twin, 1e-14)
+    assert history.val_loss == pytest.approx(expected.val_loss)
+
+
+@pytest.mark.parametrize(
+    ("outputs", "y", "loss"),
+    [
+        (1, [100.0, 300.0, 200.0], lambda a, y: abs(a - y).mean()),
+        (1, [1e3, 3e3, 2e3], lambda a, y: (np.exp(a) - a * y).mean()),
+        (3, [2, 0, 1], lambda a, y: -a.log_softmax()[np.arange(len(y)), y].mean()),
+    ],
+)
+def test_a_users_loss_gets_targets_that_match_the_outputs(outputs, y, loss):
+    model, X, y = nn.MLP([3, outputs]), np.eye(3), np.array(y)
+    expected = loss(model(X), y if outputs > 1 else y[:, None]).item()
+    for form in (y, y[:, None]):
+        assert nn.fit(model, X, form, loss=loss, epochs=0).final_loss == pytest.approx(expected, rel=1e-12)
+
+
 def test_a_softmax_is_not_applied_twice(blobs):
-    with pytest.raises(ValueError, match="ends in Softmax"):
+    with pytest.raises(ValueError, match="ends in a softmax"):
         nn.fit(nn.Sequential(nn.Linear(4, 3), nn.Softmax()), *blobs, loss=nn.cross_entropy)
 
 
@@ -263,9 +307,31 @@ def test_compiled_and_eager_runs_agree(blobs):
     assert_same_state(*runs, 1e-10)
 
 
-def test_a_model_that_cannot_be_compiled_runs_eagerly(blobs, monkeypatch):
+class Centring(nn.Module):
+    buffers = ("mean",)
+
+    def __init__(self):
+        self.mean = np.zeros(3)
+
+    def forward(self, z):
+        if self.training:
+            self.mean = 0.9 * self.mean + 0.1 * z.data.mean(0)
+        return z - self.mean
+
+
+class FadingNoise(nn.Module):
+    def __init__(self):
+        self.rng, self.calls = np.random.default_rng(0), 0
+
+    def forward(self, z):
+        self.calls += 1
+        return z + self.rng.normal(size=z.shape) / self.calls
+
+
+@pytest.mark.parametrize("layer", [lambda: lambda z: z if z.sum() > 0 else 2 * z, Centring, FadingNoise])
+def test_a_model_that_cannot_be_compiled_runs_eagerly(layer, blobs, monkeypatch):
     def build():
-        return nn.MLP([4, 5, 3], dropout=0.3).append(lambda z: z if z.sum() > 0 else 2 * z)
+        return nn.MLP([4, 5, 3], dropout=0.3).append(layer())
 
     monkeypatch.setattr("nn.stepping.compiling_pays", lambda *counts: True)
     runs = []
@@ -273,16 +339,25 @@ def test_a_model_that_cannot_be_compiled_runs_eagerly(blobs, monkeypatch):
         nn.seed(0)
         runs.append(build())
         history = nn.fit(runs[-1], *blobs, epochs=3, jit=jit)
-    assert not history.compiled and "np.where" in history.jit_refusal
+    assert not history.compiled and history.jit_refusal
     assert_same_state(*runs)
     with pytest.raises(JitError):
         nn.fit(build(), *blobs, jit=True)
 
 
+def test_buffers_are_restored_with_the_best_weights(blobs):
+    X, y = blobs
+    model, twin = (nn.MLP([4, 3], rng=0).append(Centring()) for _ in range(2))
+    history = nn.fit(model, X, y, validation=(X, (y + 1) % 3), patience=2, lr=0.1, rng=0)
+    nn.fit(twin, X, y, epochs=history.best_epoch, lr=0.1, rng=0)
+    assert history.stopped == "patience"
+    assert_same_state(model, twin)
+
+
 def test_it_compiles_by_itself_when_that_pays(blobs):
     assert not nn.fit(nn.MLP([4, 3]), *blobs, epochs=2).compiled
     assert nn.fit(nn.MLP([4, 3]), *blobs, epochs=200, batch_size=2).compiled
-    assert not compiling_pays(100, 60_000, [784 * 512, 512, 5120, 10])
+    assert not compiling_pays(100, 60_000, [(512, 784), (512,), (10, 512), (10,)])
 
 
 def test_progress_shows_on_a_terminal_or_in_a_notebook_only(blobs, capsys, monkeypatch):

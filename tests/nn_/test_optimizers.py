@@ -92,6 +92,20 @@ def test_compiled_steps_equal_eager_ones_as_the_rate_changes(make, dtype, blobs)
     assert_same_state(train(jit), train(lambda f: f), 1e3 * np.finfo(dtype).eps)
 
 
+@pytest.mark.parametrize("wrap", [jit, lambda f: f])
+@pytest.mark.parametrize(
+    "make", [functools.partial(nn.SGD, momentum=0.7), functools.partial(nn.Adam, betas=(0.7, 0.7))]
+)
+def test_the_state_of_a_dead_unit_decays_to_zero_and_not_to_a_subnormal(make, wrap):
+    w = T([1.0], dtype=np.float32)
+    optimizer = make([w])
+    step = wrap(optimizer.step)
+    for count in range(400):
+        w.grad = [float(count == 0)]
+        step()
+    assert not any(value.any() for value in optimizer.state_dict().values() if value.shape == (1,))
+
+
 @pytest.mark.parametrize(
     ("build", "message"),
     [

@@ -282,7 +282,7 @@ class Tensor(Convertible):
             tracer.touch_grad(self, reading=True)
         if self._last.op is not None and self._last.grad is not None:
             return settled(self._last.grad).copy()
-        if type(self._grad) is Later:
+        if isinstance(self._grad, Later):
             self._grad = self._grad.get()
         return self._grad
 

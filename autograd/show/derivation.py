@@ -9,17 +9,18 @@ import numpy as np
 
 from ..mode import MODE
 from ..tensor import Tensor
-from .algebra.display import as_taught, with_m
+from .algebra.display import forward_lines
 from .algebra.forward import Forward, recorded_value
 from .algebra.latex import Latex, literal
 from .algebra.notes import listed, notes
 from .algebra.reverse import Gradient, Reverse
 from .algebra.source import module
-from .algebra.terms import Symbol, Term, symbols_in
+from .algebra.terms import Symbol, Term, call, is_number, number, symbols_in
 from .algebra.text import Text, text
 from .naming import Graph
 
 MOST_STEPS = 10_000
+MOST_LINKS = 8  # of the chain rule, in one line of the working
 
 
 def derive(t: Tensor, names: Mapping[str, Any] | None = None, *, every: bool = False) -> Derivation:
@@ -38,6 +39,10 @@ def derive(t: Tensor, names: Mapping[str, Any] | None = None, *, every: bool = F
             "there is nothing to derive, for this Tensor depends on nothing that requires a gradient: "
             "create the inputs as Tensor(x, requires_grad=True), and compute it outside no_grad()"
         )
+    if graph.root.op is None:
+        raise ValueError(
+            "there is nothing to derive, for this Tensor is a leaf: pass a result, such as the loss"
+        )
     if (steps := sum(node.op is not None for node in graph.nodes)) > MOST_STEPS:
         raise ValueError(
             f"derive takes up to {MOST_STEPS:,} operations, and this graph has {steps:,}: "
@@ -53,9 +58,7 @@ class Derivation(Mapping[str, str]):
         self._graph, self._every = graph, every
         self._reverse = reverse = Reverse(Forward(graph), fold=not every, guards=False)
         self.m = reverse.mean.m if reverse.mean else None
-        self._forward = {x: as_taught(_definition(x)) for x in reverse.forward.lines}
-        if m := reverse.m:
-            self._forward = {x: with_m(term, m) for x, term in self._forward.items()}
+        self._forward = forward_lines(reverse)
         self._backward = _needed(reverse)
         lines = self._forward | {x: _definition(x) for x in reverse.gradients}
         self._lines = {x.name: term for x, term in lines.items()}
@@ -126,7 +129,14 @@ class Derivation(Mapping[str, str]):
         stages = list(dict.fromkeys(map(printer, gradient.stages)))
         if not (of := gradient.symbol.of) or not gradient.upstream:
             return stages
-        links = [printer.link(self._reverse.gradient_of.get(x), x, of) for x in gradient.upstream]
+        reverse, links = self._reverse, []
+        for x in gradient.upstream[:MOST_LINKS]:
+            upstream: Term = reverse.gradient_of.get(x) or number(1)
+            gained = reverse.per_example(of.node) - reverse.per_example(x.node)  # factors of m
+            if gained > 0 and reverse.m:
+                upstream = reverse.m if is_number(upstream, 1) else call("multiply", reverse.m, upstream)
+            links.append(printer.link(upstream, x, of, reverse.m if gained < 0 else None))
+        links += ["..."] * (len(gradient.upstream) > MOST_LINKS)
         return [" + ".join(links), *stages]
 
 

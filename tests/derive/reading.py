@@ -2,10 +2,15 @@
 
 import numpy as np
 
-from autograd import derive
+from autograd import Tensor, derive
 from autograd.show.algebra.source import HELPERS
 
 FUNCTIONS = vars(np.linalg) | vars(np) | HELPERS | {"bool": bool}
+
+
+def parameters(*shapes):
+    rng = np.random.default_rng(1)
+    return [Tensor(rng.normal(size=shape), requires_grad=True) for shape in shapes]
 
 
 def lines_of(d):

@@ -19,6 +19,7 @@ from .terms import (
     call,
     is_number,
     number,
+    parts,
     spread,
     symbols_in,
 )
@@ -98,7 +99,7 @@ def is_arithmetic(term: Term) -> bool:
         return False
     if term.is_a("power"):
         n = exact(term.args[1])
-        whole = n is not None and n % 1 == 0 and abs(n) <= HIGHEST_POWER
+        whole = n is not None and n % 1 == 0 and -HIGHEST_POWER <= n <= HIGHEST_POWER
         return whole and not is_number(term.args[0], 0)
     if term.is_a("divide"):
         return not is_number(bare(term.args[1]), 0)
@@ -107,7 +108,12 @@ def is_arithmetic(term: Term) -> bool:
 
 def collect(term: Term) -> Sum:
     """`term` as a sum of products. Broadcasts are dropped, and no brackets are multiplied out."""
-    term = bare(term)
+    if term.collected is None:
+        term.collected = _collected(bare(term))
+    return list(term.collected)
+
+
+def _collected(term: Term) -> Sum:
     if (value := exact(term)) is not None:
         return [ONE.scaled(value)] if value else []
     if term.is_a("astype"):
@@ -222,6 +228,19 @@ def _same_throughout(factor: Term, linear: Term) -> bool:
     return all(shape[i] == 1 for i in linear.params["axis"])
 
 
+def distributed(term: Term) -> Term:
+    """(y / a + b) * a is y + b * a: a product, taken into its bracket or `where` with quotients."""
+    product = as_product(term)
+    for base, n in product.powers.items():
+        if n == 1 and (_is_sum(base) or base.is_a("where")) and any(x.is_a("divide") for x in parts(base)):
+            rest = product.times(product.only([base]), -1)
+            if _is_sum(base):
+                return spread(build([p.times(rest) for p in collect(base)]), term.shape)
+            branches = [build([p.times(rest) for p in collect(x)]) for x in base.args[1:]]
+            return spread(call("where", base.args[0], *branches), term.shape)
+    return term
+
+
 # And back to a formula
 
 
@@ -248,9 +267,13 @@ def _sign_absorbed(product: Product) -> Product:
 
 
 def _product(product: Product) -> Term:
-    top, bottom = _written(abs(product.coefficient))
+    top, bottom = _written(max(product.coefficient, -product.coefficient))
     above = [_power(x, n) for x, n in _in_order(product.powers) if n > 0]
-    below = [_power(x, -n) for x, n in product.powers.items() if n < 0]
+    below = [
+        _power(x, -n)
+        for x, n in sorted(product.powers.items(), key=lambda item: item[0].dtype.kind == "f")
+        if n < 0
+    ]
     if top != 1 or not above:
         above.insert(0, number(top if product.coefficient > 0 else -top))
     elif product.coefficient < 0:
@@ -282,4 +305,8 @@ def _in_order(powers: dict[Term, int]) -> list[tuple[Term, int]]:
 
     if all(is_input(x) or (isinstance(x, Symbol) and x.of) for x in powers):
         return sorted(powers.items(), key=lambda item: not is_input(item[0]))
-    return sorted(powers.items(), key=lambda item: not any(x.of for x in symbols_in(item[0])))
+
+    def place(x: Term) -> int:
+        return 0 if any(y.of for y in symbols_in(x)) else 2 if x.args and not is_arithmetic(x) else 1
+
+    return sorted(powers.items(), key=lambda item: place(item[0]))

@@ -10,15 +10,15 @@ from typing import Any
 
 import sympy
 
-from .arrange import ONE, Product, arrange, as_product, build, collect, is_arithmetic
-from .terms import Symbol, Term, spread
+from .arrange import ONE, Coefficient, Product, arrange, as_product, build, collect, is_arithmetic
+from .terms import Symbol, Term, number, spread
 
 Expr = Any
 
 # Past any of these, an expression stays as it stands.
 LARGEST = 60  # names, numbers and operations
 MOST_LETTERS = 7
-MOST_TERMS = 300  # if it were multiplied out
+MOST_TERMS = 150  # if it were multiplied out
 HIGHEST_DEGREE = 24
 
 
@@ -27,9 +27,11 @@ def cancel(term: Term) -> Term:
     term = _inside(term)
     if not is_arithmetic(term):
         return term
-    if term.is_a("add", "subtract"):  # a part may cancel where the whole does not
-        term = arrange(term.with_args(map(_shortest, term.args)))
-    return _shortest(term)
+    return _shortest(arrange(_termwise(term)))  # a part may cancel where the whole does not
+
+
+def _termwise(term: Term) -> Term:
+    return term.with_args(map(_termwise, term.args)) if term.is_a("add", "subtract") else _shortest(term)
 
 
 def _inside(term: Term) -> Term:
@@ -52,7 +54,16 @@ def _shortest(term: Term) -> Term:
     if len(letters.terms) > MOST_LETTERS or (len(set(atoms)) == len(atoms) and not equations):
         return term
     options = [spread(arrange(letters.term(form)), term.shape) for form in _forms(expr, equations)]
-    return min([term, *(x for x in options if x.dtype.kind == "f" or not x.args)], key=lambda x: x.size)
+    options = [x for x in options if x.dtype.kind == "f" or not x.args]
+
+    def cost(option: Term) -> float:
+        """A common denominator, or brackets multiplied out, must save much to be worth it."""
+        if term.is_a("add", "subtract") and option.is_a("divide"):
+            return option.size + 2
+        return option.size * 2 if option.is_a("add", "subtract") else option.size
+
+    best = min(options, key=cost, default=term)
+    return best if cost(best) < term.size else term
 
 
 def _atoms(term: Term) -> Iterator[Term]:
@@ -94,12 +105,17 @@ class Letters:
         def factor(x: Term) -> Expr:
             return self.expression(x) if x.is_a("add", "subtract") and is_arithmetic(x) else self.letter(x)
 
-        return sympy.Add(
-            *[
-                sympy.Mul(*[factor(x) ** n for x, n in p.powers.items()], sympy.Rational(str(p.coefficient)))
-                for p in collect(term)
-            ]
-        )
+        def coefficient(x: Coefficient) -> Expr:
+            """A decimal is a letter too, or 0.02 * w + g might become (w + 50 * g) / 50."""
+            if isinstance(x, Fraction):
+                return sympy.Rational(x.numerator, x.denominator)
+            return self.letter(number(abs(x))) * (1 if x > 0 else -1)
+
+        products = collect(term)
+        factors = [
+            [*(factor(x) ** n for x, n in p.powers.items()), coefficient(p.coefficient)] for p in products
+        ]
+        return sympy.Add(*itertools.starmap(sympy.Mul, factors))
 
     def term(self, expr: Expr) -> Term:
         return build([self._product(x) for x in sorted(sympy.Add.make_args(expr), key=_place)])
@@ -109,8 +125,7 @@ class Letters:
         for factor in sorted(sympy.Mul.make_args(expr), key=_place):
             base, n = factor.as_base_exp()
             if factor.is_Rational:
-                value = Fraction(factor.p, factor.q)
-                product = product.scaled(float(value) if value.denominator >= 10 else value)
+                product = product.scaled(Fraction(factor.p, factor.q))
             elif base.is_Symbol:
                 product = product.times(Product(Fraction(1), {self.terms[base]: 1}), int(n))
             else:
@@ -121,7 +136,7 @@ class Letters:
 
 def _place(expr: Expr) -> tuple[Any, ...]:
     letters = sorted(x.name for x in expr.free_symbols)
-    return bool(letters), len(letters) < 2, letters, sympy.count_ops(expr), sympy.default_sort_key(expr)
+    return bool(letters), len(letters) < 2, letters, len(expr.args)
 
 
 @functools.lru_cache(1024)
@@ -129,10 +144,8 @@ def _forms(expr: Expr, equations: tuple[tuple[Expr, Expr], ...]) -> list[Expr]:
     """Other ways to write `expr`. None divides by anything that `expr` does not: that might be 0."""
     if not _is_bounded(expr):
         return []
-    variants = [
-        expr,
-        *(sympy.cancel(expr).subs(*known) for equation in equations for known in _solutions(*equation)),
-    ]
+    solutions = [known for equation in equations for known in _solutions(*equation)]
+    variants = [expr, *(sympy.cancel(expr).subs(*known) for known in solutions)]
     factored = [sympy.factor(x) for x in variants if _is_bounded(x)]
     allowed = _divisors(expr)
     factored = [x for x in factored if _is_bounded(x) and _divisors(x) <= allowed]

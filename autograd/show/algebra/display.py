@@ -3,10 +3,20 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Container
 
 from ...ops import OPS
+from .reverse import Reverse
 from .symbolic import traced, without_guards
-from .terms import Number, Symbol, Term, call, number
+from .terms import Number, Symbol, Term, call, meaning, number
+
+
+def forward_lines(reverse: Reverse) -> dict[Symbol, Term]:
+    lines = {x: meaning(x) for x in reverse.forward.lines}
+    if reverse.m and reverse.mean:
+        scalings = {meaning(reverse.forward.terms[node]) for node in reverse.mean.scalings}
+        lines = {x: with_m(term, reverse.m, scalings) for x, term in lines.items()}
+    return {x: as_taught(term) for x, term in lines.items()}
 
 
 def as_taught(term: Term) -> Term:
@@ -25,17 +35,16 @@ def as_taught(term: Term) -> Term:
     return term
 
 
-def with_m(term: Term, m: Symbol) -> Term:
-    """-0.01 * sum(x) is -sum(x) / m, where m is 100."""
-    assert isinstance(m.definition, Number)
-    if math.prod(term.shape) != 1 or not term.is_elementwise and not term.is_a("reshape"):
-        return term
-    term = term.with_args(with_m(x, m) for x in term.args)
-    for x, by in (term.args, term.args[::-1]) if term.is_a("multiply", "divide") else ():
-        if isinstance(by, Number) and by.value and x.args and (term.is_a("multiply") or by is term.args[1]):
-            divisor = by.value if term.is_a("divide") else 1 / by.value
-            for times in (1, 2):
-                if math.isclose(abs(divisor), times * m.definition.value, rel_tol=1e-15):
-                    top = x if divisor > 0 else call("negative", x)
-                    return call("divide", top, m if times == 1 else call("multiply", number(2), m))
-    return term
+def with_m(term: Term, m: Symbol, scalings: Container[Term]) -> Term:
+    """-0.01 * sum(x) is -sum(x) / m, where m is 100 and this is one of the `scalings` that make the mean."""
+    new = term.with_args(with_m(x, m, scalings) for x in term.args)
+    if term not in scalings or not term.is_a("multiply", "divide") or m.definition is None:
+        return new
+    x, by = new.args[::-1] if isinstance(new.args[0], Number) else new.args
+    if isinstance(by, Number):
+        divisor = by.value if term.is_a("divide") else 1 / by.value
+        for times in (1, 2):
+            if math.isclose(abs(divisor), times * m.definition.known_value(), rel_tol=1e-15):
+                top = x if divisor > 0 else call("negative", x)
+                return call("divide", top, m if times == 1 else call("multiply", number(2), m))
+    return new

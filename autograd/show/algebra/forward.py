@@ -10,12 +10,12 @@ from ...graph import Node
 from ...ops import OPS
 from ..naming import Graph
 from .names import Names
-from .terms import ARRAY, Symbol, Term, constant, make, number, parts, symbols_in
+from .terms import SHORT_INDEX, Symbol, Term, constant, make, number, parts, pattern, symbols_in
 from .tidy import tidy_top
 
 LONGEST = 32  # names, numbers and operations in an unnamed part of a line
 INDEXING = (OPS["getitem"], OPS["scatter"], OPS["setitem"], OPS["where"])
-LINEAR = (OPS["add"], OPS["subtract"], OPS["negative"], OPS["matmul"])
+LINEAR = (OPS["add"], OPS["subtract"], OPS["negative"])
 
 
 class Forward:
@@ -53,10 +53,9 @@ class Forward:
         if value is None or not node.shape:
             return None if value is None else number(value)
         is_index = value.dtype.kind != "f" and all(use.op in INDEXING for use in self.uses[node])
-        term = constant(value)
-        if term.op is ARRAY or value.size == 1:
-            return term if is_index and value.size <= 8 else None
-        return term if is_index or value.dtype.kind == "f" else None
+        if is_index and value.size <= SHORT_INDEX:
+            return constant(value)
+        return pattern(value) if is_index or (value.dtype.kind == "f" and value.size != 1) else None
 
     def _step(self, node: Node) -> Term:
         op, _, params = node.as_written()
@@ -83,7 +82,9 @@ class Forward:
         has_product = any(part.is_a("matmul") for part in parts(term))
         if len(uses) > 1:
             return term.size > 3 or has_product
-        weighty = has_product or (term.size > 6 and len(sources_of(term)) > 2)
+        if uses[0].op and uses[0].op.kind == "other" and uses[0].op is not OPS["matmul"]:
+            return term.size > 2 and node.requires_grad  # the rules of max and softmax say it again and again
+        weighty = has_product or term.size > (6 if len(sources_of(term)) > 2 else 8)
         return weighty and node.requires_grad and not self._is_linear(uses[0], term)
 
     def _is_linear(self, use: Node, term: Term) -> bool:

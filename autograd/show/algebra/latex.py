@@ -26,11 +26,8 @@ GREEK = re.compile(
 )
 NUMBERED = re.compile(r"([A-Za-z]+)(?:([0-9]+)|\[([0-9]+)\])?(?:_([A-Za-z0-9]+))?")
 SIGNS = {"<=": r"\le", ">=": r"\ge", "==": "=", "!=": r"\ne", "&": r"\land", "|": r"\lor", "^": r"\oplus"}
-ESCAPES = {
-    **{c: f"\\{c}" for c in "#$%&_{} "},
-    **{"\\": r"{\backslash}", "^": r"{\wedge}", "~": r"{\sim}", "<": "{<}", ">": "{>}"},
-    **{c: rf"\text{{{c}}}" for c in "-'\"`"},
-}
+PLAIN = re.compile(r"""([^#$%&_{}\\^~<>|]+)|(.)""")  # what may stand in \text, or else one character
+ESCAPES = {"\\": r"\backslash", "^": r"\wedge", "~": r"\sim", "<": "<", ">": ">", "|": "|"}
 FUNCTIONS = {"sigmoid": r"\sigma", "relu": r"\operatorname{ReLU}"} | {
     name: f"\\{name}"
     for name in ("exp", "log", "sin", "cos", "tan", "sinh", "cosh", "tanh", "max", "min", "det")
@@ -39,11 +36,13 @@ FUNCTIONS = {"sigmoid": r"\sigma", "relu": r"\operatorname{ReLU}"} | {
 
 def literal(text: str) -> str:
     """Any text, upright and with no effect on the formula round it."""
-
-    def character(c: str) -> str:
-        return ESCAPES.get(c) or (c if c.isalnum() else f"{{{c}}}") if c.isascii() else rf"\text{{{c}}}"
-
-    return rf"\mathrm{{{''.join(map(character, escaped(text)))}}}"
+    if text.isascii() and text.isalnum():
+        return rf"\mathrm{{{text}}}"
+    pieces = [
+        rf"\text{{{plain}}}" if plain else "{" + ESCAPES.get(sign, f"\\{sign}") + "}"
+        for plain, sign in PLAIN.findall(escaped(text))
+    ]
+    return pieces[0] if len(pieces) == 1 else f"{{{''.join(pieces)}}}"
 
 
 def _word(word: str) -> str:
@@ -57,10 +56,9 @@ def _bracketed(text: str) -> str:
 
 
 class Latex(Text):
-    def link(self, upstream: Symbol | None, of: Symbol, by: Symbol) -> str:
-        return (
-            rf"{self(upstream) if upstream else 1} \times \frac{{\partial {self(of)}}}{{\partial {self(by)}}}"
-        )
+    def link(self, upstream: Term, of: Symbol, by: Symbol, m: Symbol | None) -> str:
+        local = rf"\frac{{\partial {self(of)}}}{{\partial {self(by)}}}"
+        return (rf"\frac{{1}}{{{self(m)}}} " if m else "") + rf"{self(upstream, PRODUCT)} \times {local}"
 
     def bracketed(self, text: str) -> str:
         return _bracketed(text)
@@ -72,11 +70,11 @@ class Latex(Text):
         if not (match := NUMBERED.fullmatch(symbol.name)):
             return literal(symbol.name)
         stem, digits, index, suffix = match.groups()
-        layer = digits if symbol.shape else None
-        below = [_word(part) for part in (None if layer else digits, index, suffix) if part]
-        return (
-            _word(stem) + (f"_{{{','.join(below)}}}" if below else "") + (f"^{{[{layer}]}}" if layer else "")
-        )
+        is_layer = symbol.shape and stem not in ("t", "g", "c", "p")  # those are only counted
+        layer = (digits or index) if is_layer else None
+        below = [index if digits else None, suffix] if layer else [digits, index, suffix]
+        subscript = ",".join(_word(part) for part in below if part)
+        return _word(stem) + f"_{{{subscript}}}" * bool(subscript) + f"^{{[{layer}]}}" * bool(layer)
 
     def printed(self, term: Term) -> Printed:
         if isinstance(term, Number):
@@ -88,13 +86,13 @@ class Latex(Text):
             return mantissa.replace("inf", r"\infty"), SIGN if term.value < 0 else ATOM
         if term.is_a("negative", "invert"):
             sign = "-" if term.is_a("negative") else r"\lnot "
-            return sign + self._factor(term.args[0]), SIGN
+            return sign + self._factor(x := term.args[0]), SUM if x.is_a("sum") else SIGN
         if term.is_a("transpose") and transposition(term):
             return self._raised(term.args[0], r"\top"), POWER
         if term.is_a("inv"):
             return self._raised(term.args[0], "-1"), POWER
         if term.is_a("sum", "mean"):
-            return self._sum(term), SUM
+            return self._sum(term), SUM if term.is_a("sum") else POWER
         if term.op is OUTER:
             return rf"{self(term.args[0], POWER)} \, {self._raised(term.args[1], TOP)}", PRODUCT
         return super().printed(term)
@@ -104,20 +102,20 @@ class Latex(Text):
         if term.is_a("power"):
             return self._raised(a, self(b)), POWER
         if term.is_a("divide"):
-            if not b.shape and (a.is_a("sum", "matmul", "add", "subtract") and a.shape or a.is_a("sum")):
-                factor = self(a) if a.is_a("sum", "matmul") else self(a, PRODUCT)
-                return rf"\frac{{1}}{{{self(b)}}} {factor}", SUM if a.is_a("sum") else PRODUCT
-            if a.is_a("negative"):
-                return rf"-\frac{{{self(a.args[0])}}}{{{self(b)}}}", SIGN
-            return rf"\frac{{{self(a)}}}{{{self(b)}}}", POWER
+            return self._quotient(a, b)
         if term.is_a("multiply", "matmul"):
             return self._product(term), PRODUCT
         left = self(a, binding + (binding == COMPARISON))
-        right = self(b) if b.is_a("sum", "mean") and binding == SUM else self(b, binding + 1)
-        return (
-            f"{left} {SIGNS.get(symbol, symbol)} {_bracketed(right) if right[0] == '-' and binding == SUM else right}",
-            binding,
-        )
+        right = self._factor(b) if binding == SUM else self(b, binding + 1)
+        return f"{left} {SIGNS.get(symbol, symbol)} {right}", binding
+
+    def _quotient(self, a: Term, b: Term) -> Printed:
+        if a.is_a("negative"):
+            text, binding = self._quotient(a.args[0], b)
+            return f"-{text}", min(binding, SIGN)
+        if not b.shape and (a.is_a("sum") or (a.shape and a.is_a("matmul", "add", "subtract"))):
+            return rf"\frac{{1}}{{{self(b)}}} \, {self._factor(a)}", SUM if a.is_a("sum") else PRODUCT
+        return rf"\frac{{{self(a)}}}{{{self(b)}}}", POWER
 
     def _product(self, term: Term) -> str:
         a, b = term.args
@@ -133,7 +131,9 @@ class Latex(Text):
         )
 
     def _factor(self, term: Term) -> str:
-        return self(term) if term.is_a("sum", "mean") else self(term, PRODUCT)
+        """What follows a sign. A sum needs no brackets there, and a second sign does."""
+        text = self(term, PRODUCT if term.is_a("add", "subtract") else SUM)
+        return _bracketed(text) if text.startswith("-") else text
 
     def _raised(self, base: Term, exponent: str) -> str:
         text = self(base, ATOM)

@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 from ...graph import Node
 from .symbolic import fitted, plain_share
-from .terms import Symbol, Term, bare, call, is_number, number, substitute
+from .terms import Symbol, Term, bare, call, is_number, number, replaced
 from .text import Text
 from .tidy import tidy
 
@@ -40,7 +40,7 @@ def local_derivative(node: Node, i: int, name_of: Callable[[Node], str]) -> str:
         return "no rule"
     if op.kind != "elementwise":
         return text(bare(tidy(fitted(share, saved[i + 1]))))
-    return text(_without_ones(bare(tidy(substitute(share, {g: number(1.0)}.get)))))
+    return text(_without_ones(bare(tidy(replaced(share, {g: number(1.0)})))))
 
 
 def _term(node: Node, name_of: Callable[[Node], str]) -> Term:

@@ -12,11 +12,14 @@ from ...ops import OPS
 from ..naming import Graph
 
 FARTHEST = 200  # steps from the cost that are searched
+PASS_ON = [OPS[name] for name in ("sum", "negative", "reshape", "astype")]
+GATHER = [OPS[name] for name in ("add", "subtract", "getitem")]
 
 
 class Mean(NamedTuple):
     m: int
     examples: frozenset[Node]  # the intermediates that hold a value for each example
+    scalings: tuple[Node, ...]  # the products and quotients by which a sum became the mean
 
 
 class Summand(NamedTuple):
@@ -25,6 +28,7 @@ class Summand(NamedTuple):
     node: Node
     factor: float
     averaged: bool  # by mean() itself
+    scalings: tuple[Node, ...]
 
 
 def find_mean(graph: Graph) -> Mean | None:
@@ -39,28 +43,27 @@ def find_mean(graph: Graph) -> Mean | None:
         # The mean of the squared weights is not over examples.
         if (summand.node in from_data or not from_data) and (axes := _examples(graph, summand, parameters)):
             computed = [x for x in from_data or graph.nodes if x.op and x is not graph.root]
-            return Mean(math.prod(axes), frozenset(x for x in computed if Counter(axes) <= Counter(x.shape)))
+            examples = frozenset(x for x in computed if Counter(axes) <= Counter(x.shape))
+            return Mean(math.prod(axes), examples, () if summand.averaged else summand.scalings)
     return None
 
 
 def _summands(graph: Graph) -> Iterator[Summand]:
-    stack = [Summand(graph.root, 1.0, False)]
+    stack = [Summand(graph.root, 1.0, False, ())]
     for _ in range(FARTHEST):
         if not stack:
             return
-        node, factor, averaged = stack.pop()
+        node, factor, averaged, scalings = summand = stack.pop()
         op, inputs = node.as_written()[0], graph.inputs[node]
         varying = [x for x in inputs if x.requires_grad]
         if op is OPS["mean"]:
-            stack.append(Summand(inputs[0], factor * _size(node) / max(_size(inputs[0]), 1), True))
-        elif op in [OPS[name] for name in ("sum", "negative", "reshape", "astype")] or (
-            op in (OPS["add"], OPS["subtract"], OPS["getitem"]) and all(_size(x) == 1 for x in inputs)
-        ):
-            stack += [Summand(x, factor, averaged) for x in reversed(varying)]
+            stack.append(Summand(inputs[0], factor * _size(node) / max(_size(inputs[0]), 1), True, scalings))
+        elif op in PASS_ON or (op in GATHER and all(_size(x) == 1 for x in inputs)):
+            stack += [summand._replace(node=x) for x in reversed(varying)]
         elif op in (OPS["multiply"], OPS["divide"]) and (scale := _scale(node, inputs)) is not None:
-            stack.append(Summand(varying[0], factor * scale, averaged))
+            stack.append(Summand(varying[0], factor * scale, averaged, (*scalings, node)))
         else:
-            yield Summand(node, abs(factor), averaged)
+            yield summand._replace(factor=abs(factor))
 
 
 def _size(node: Node) -> int:
@@ -77,7 +80,7 @@ def _scale(node: Node, inputs: tuple[Node, ...]) -> float | None:
 
 def _examples(graph: Graph, summand: Summand, parameters: set[int]) -> list[int]:
     """The sizes of the axes along which the examples lie; none if this is no mean."""
-    node, factor, averaged = summand
+    node, factor, averaged, _ = summand
     shape = node.shape
     if node.op is OPS["matmul"] and _size(node) == 1:  # a sum, written as a product
         shape = graph.inputs[node][0].shape[-1:]

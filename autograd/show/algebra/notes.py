@@ -8,7 +8,11 @@ from .reverse import Reverse
 from .terms import Symbol
 from .text import escaped, text
 
-SINGULAR = {"power": "the base of a power", "root": "a norm or a standard deviation", "hypot": "a hypot"}
+SINGULAR = {
+    "power": "Where the base of a power is 0, backward() and source() avoid 0 * inf.",
+    **dict.fromkeys(["root", "hypot"], "Where a norm or a standard deviation is 0, its gradient is 0."),
+    **dict.fromkeys(["maximum", "minimum"], "At a tie in maximum or minimum, each side gets half."),
+}
 
 
 def notes(reverse: Reverse, shown: Sequence[Symbol]) -> list[str]:
@@ -33,8 +37,8 @@ def _conventions(reverse: Reverse, shown: Sequence[Symbol]) -> Iterator[str]:
 def _assumptions(reverse: Reverse) -> Iterator[str]:
     for x, axis in reverse.simplify.distributions.items():
         yield f"{text(x)} adds up to 1 along axis {', '.join(map(str, axis))}."
-    for name in reverse.singular:
-        yield f"Where {SINGULAR.get(name, f'an input of {name}')} is 0, backward() and source() avoid 0 / 0."
+    other = "At the singular points of {}, backward() and source() take more care."
+    yield from dict.fromkeys(SINGULAR.get(name) or other.format(name) for name in reverse.singular)
 
 
 def _unnamed(reverse: Reverse) -> Iterator[str]:

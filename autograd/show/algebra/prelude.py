@@ -11,11 +11,15 @@ def given(leaves: Any, name: str, shape: Any, dtype: Any) -> Any:
     value = np.asarray(leaves[name])
     if value.shape != shape:
         raise ValueError(f"{name} has shape {value.shape}, but these formulas were derived for {shape}")
-    return value.astype(dtype, casting="same_kind")
+    if np.dtype(dtype).kind != "f" and not np.array_equal(value.astype(dtype), value):
+        raise ValueError(
+            f"{name} held {dtype} when these formulas were derived, and its values now do not fit"
+        )
+    return value.astype(dtype)
 
 
 def sigmoid(z: Any) -> Any:
-    return np.exp(-np.logaddexp(0.0, -1.0 * z))
+    return 1 / (1 + np.exp(-1.0 * z))
 
 
 def relu(z: Any) -> Any:
@@ -26,7 +30,7 @@ def softplus(z: Any) -> Any:
     return np.logaddexp(0.0, z)
 
 
-def logsumexp(z: Any, axis: Any = None, keepdims: bool = False) -> Any:
+def logsumexp(z: Any, axis: Any = None, keepdims: Any = False) -> Any:
     return np.logaddexp.reduce(1.0 * z, axis=axis, keepdims=keepdims)
 
 

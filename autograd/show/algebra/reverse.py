@@ -10,7 +10,7 @@ import numpy as np
 from ...graph import Node
 from ...masks import Masks
 from ...ops import OPS
-from .arrange import arrange
+from .arrange import arrange, distributed
 from .forward import Forward, sources_of
 from .mean import find_mean
 from .simplify import Simplifier
@@ -25,6 +25,7 @@ from .terms import (
     meaning,
     number,
     parts,
+    replaced,
     spread,
     substitute,
     symbols_in,
@@ -32,7 +33,7 @@ from .terms import (
 from .tidy import tidy, unpicked
 
 LONGEST = 120  # names, numbers and operations in a gradient, past which a part gets a line of its own
-SHORT = 40  # and in one that may be written into the next
+SHORT = 50  # and in one that may be written into the next
 
 
 @dataclass
@@ -95,7 +96,7 @@ class Reverse:
                 self._pass_on(node, g)
             leaves = [x for x in dict.fromkeys(self.graph.inputs[node]) if not x.op and x in self._shares]
             complete += reversed([x for x in leaves if self.forward.uses[x][0] is node])
-        self._finish(complete if root.op else [root])
+        self._finish(complete)
 
     def _finish(self, leaves: list[Node]) -> None:
         while leaves:
@@ -114,6 +115,9 @@ class Reverse:
         if self._masks or written.op is OPS["where"]:
             masked = {i: Symbolic(share) for i, share in found.items()}
             self._masks.carry(written, tuple(map(Symbolic, saved)), masked, self._reached)
+            for source in written.inputs:
+                if isinstance(mask := self._masks.get(source), Symbolic):  # lest it grow with every step
+                    self._masks[source] = Symbolic(self._cut(tidy(mask.astype(bool).term)))
             # A mask keeps out 0 * inf, so a rule that only passes `g` on, or scales it, needs none.
             found = {i: x if _only_scales(x, g) else term_of(masked[i]) for i, x in found.items()}
         name = self._name_of(node)
@@ -128,6 +132,8 @@ class Reverse:
         if self._guards:
             cancels = node.op is OPS["log_loss"] and meaning(saved[1]).is_a("sigmoid")
             return found if cancels else [substitute(x, _guarded_ratio) for x in found]
+        if node.op in (OPS["maximum"], OPS["minimum"]) and _has_ties(node):
+            return found
         if node.op.kind == "elementwise" and any(x.dtype == bool and x.args for x in parts(*found)):
             plain = [plain_share(node.op, i, g, saved, node.params) for i in wanted]
             if plain != found:
@@ -142,17 +148,21 @@ class Reverse:
             groups.setdefault(self.per_example(use), []).append(self._cut(arrange(tidy(share))))
         sums = []
         for per_example in sorted(groups, reverse=True):
-            g = self._total(groups[per_example])
-            if self.m and self.m.definition and per_example != self.per_example(node):
-                g = (
-                    arithmetic("divide", g, self.m)
-                    if per_example
-                    else arithmetic("multiply", g, self.m.definition)
-                )
+            # The cost's share comes before a penalty's.
+            g = self._total(sorted(groups[per_example], key=lambda x: self.m not in symbols_in(x)))
+            if per_example != self.per_example(node):
+                g = self._rescaled(g, per_example)
             sums.append(g)
         g = arrange(self._total(sums))
         name = self._name_of(node)
         return self._line(name, g, list(self._upstream.get(node, ()))) if name else g
+
+    def _rescaled(self, g: Term, per_example: bool) -> Term:
+        """A gradient per example as the true one, or the other way round."""
+        assert self.m is not None and self.m.definition is not None
+        if not per_example:
+            return arithmetic("multiply", g, self.m.definition)
+        return arithmetic("divide", g, self.m.definition if isinstance(bare(g), Number) else self.m)
 
     def _total(self, terms: list[Term]) -> Term:
         scattered = [x for x in terms if x.is_a("scatter")]
@@ -189,21 +199,31 @@ class Reverse:
             room = best.size + sum(x.definition.size for x in folds if x.definition)
             if (simplified := self.simplify(attempt)).size <= room:
                 written, best = attempt, simplified
-        attempt = g
-        for _ in range(3):  # a quotient further up may cancel, as in the log loss
-            attempt = _written_in(attempt, [x for x in symbols_in(attempt) if self._is_short(x)])
-            if attempt is written or attempt.size > LONGEST or not self._divides(attempt):
-                continue
-            for option in dict.fromkeys([attempt, unpicked(attempt)]):
-                simplified = self.simplify(option)
-                cancelled = not self._divides(simplified)
-                if simplified.size < best.size + cancelled and (cancelled or option is attempt):
-                    written, best = attempt, simplified
+        written, best = self._cancelled(g, written, best)
         symbol = self._gradient_symbol(of)
         symbol.definition = best
-        folded = self._fold and 0 < self._depths.get(of, 0) <= 3 and best.size <= SHORT
+        is_activation = 0 < self._depths.get(of, 0) <= 3 and best.size <= SHORT
+        is_filler = (
+            _is_constant(symbol) and of.definition is not None and of.node not in self.forward.names.of
+        )
+        folded = is_filler or (self._fold and is_activation)
         self.gradients[symbol] = Gradient(symbol, upstream, list(dict.fromkeys([g, written, best])), folded)
         return symbol
+
+    def _cancelled(self, g: Term, written: Term, best: Term) -> tuple[Term, Term]:
+        """A quotient further up may cancel, as the log loss's does against the sigmoid's slope."""
+        for _ in range(3):
+            g = _written_in(g, [x for x in symbols_in(g) if self._is_short(x)])
+            if g.size > LONGEST or not self._divides(g):
+                continue
+            options = [self.simplify(g), self.simplify(unpicked(g))]
+            options += [self.simplify(distributed(x)) for x in options]
+            # To be rid of a divisor, which may round to 0, is worth a longer line.
+            if cancelled := [x for x in options if not self._divides(x) and x.size <= 3 * g.size // 2]:
+                return g, min(cancelled, key=lambda x: x.size)
+            if options[0].size < best.size:
+                written, best = g, options[0]
+        return written, best
 
     def _is_short(self, x: Symbol) -> bool:
         if x not in self.gradients or x.definition is None or x.definition.size > SHORT:
@@ -225,6 +245,11 @@ class Reverse:
         return math.inf
 
 
+def _has_ties(node: Node) -> bool:
+    x, y = (source.known_value() for source in node.inputs)
+    return x is not None and y is not None and bool(np.any(x == y))
+
+
 def _guarded_ratio(term: Term) -> Term | None:
     return traced(OPS["ratio"].forward, term.args, {}) if term.is_a("ratio") else None
 
@@ -234,8 +259,7 @@ def _is_constant(x: Symbol) -> bool:
 
 
 def _written_in(term: Term, symbols: list[Symbol]) -> Term:
-    definitions: dict[Term, Term | None] = {x: x.definition for x in symbols}
-    return substitute(term, definitions.get)
+    return replaced(term, {x: x.definition for x in symbols})
 
 
 def _only_scales(share: Term, g: Term) -> bool:

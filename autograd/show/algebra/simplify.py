@@ -12,6 +12,7 @@ from .terms import ONE_HOT, Symbol, Term, call, is_number, meaning, number, part
 
 class Simplifier:
     def __init__(self, forward: Forward) -> None:
+        self._done: dict[Term, Term] = {}
         self._named: dict[Term, Symbol] = {}
         for line in forward.lines:
             if line.definition and line.definition.args:
@@ -25,6 +26,11 @@ class Simplifier:
         self.distributions: dict[Symbol, tuple[int, ...]] = {}  # inputs taken to add up to 1 along these axes
 
     def __call__(self, term: Term) -> Term:
+        if term not in self._done:
+            self._done[term] = self._simplified(term)
+        return self._done[term]
+
+    def _simplified(self, term: Term) -> Term:
         for _ in range(1 + self._has_softmax):  # cancelling may uncover a sum of probabilities
             term = arrange(self._rewritten(arrange(term)))
             term = arrange(cancel(self._with_names(term)))

@@ -5,6 +5,7 @@ from __future__ import annotations
 import inspect
 import json
 import keyword
+import math
 import re
 import textwrap
 import unicodedata
@@ -12,6 +13,7 @@ from collections.abc import Hashable, Sequence
 
 import numpy as np
 
+from ...graph import SMALL
 from ...ops import Op
 from . import prelude
 from .forward import recorded_value
@@ -70,27 +72,31 @@ class Python(Text):
 def module(reverse: Reverse, forward: Sequence[Symbol], backward: Sequence[Symbol], notes: list[str]) -> str:
     code = Python()
     inputs = reverse.forward.inputs
-    defaults = {x: recorded_value(x) for x in reverse.forward.unnamed}
+    defaults = {x: recorded_value(x) for x in reverse.forward.unnamed if math.prod(x.shape) <= SMALL}
     if seed := reverse.seed:
         inputs = [*inputs, seed]
+    for x in [*inputs, *forward, *backward]:  # a name that can stay as it is has the first claim to it
+        if x.name.isidentifier():
+            code.name(x)
     body = []
     for x in inputs:
         arguments = f"{_quoted(x.name)}, {x.shape}, {_quoted(x.dtype.name)}"
-        if x is seed or (value := defaults.get(x)) is not None:
-            default = f"np.ones({x.shape})" if x is seed else _literal(value, code)
-            body.append(f"leaves.setdefault({_quoted(x.name)}, {default})")
+        if x is seed:
+            body.append(f"leaves.setdefault({_quoted(x.name)}, np.ones({x.shape}))")
+        elif (value := defaults.get(x)) is not None:
+            body.append(f"leaves.setdefault({_quoted(x.name)}, {_literal(value, code)})")
         body.append(f"{code.name(x)} = given(leaves, {arguments})")
     for title, lines in (("Forward", forward), ("Backward", backward)):
         body += ["", f"# {title}"]
         body += [f"{code.name(x)} = {code(_runnable(x.definition))}" for x in lines if x.definition]
     body[:0] = [
-        f"{code.variable(op, op.name)} = leaves[{_quoted(op.name)}]  # the primitive, which NumPy cannot spell"
+        f"{code.variable(op, op.name)} = leaves[{_quoted(op.name)}]  # a primitive that NumPy cannot spell"
         for op in code.primitives
     ]
     body += ["", "gradients = {"]
-    for x in backward:
-        if x.of and x.of.definition is None:
-            body.append(f"    {_quoted(x.of.name)}: np.array({code.name(x)}, {_quoted(x.dtype.name)}),")
+    for x in reverse.forward.inputs:
+        if gradient := reverse.gradient_of.get(x):
+            body.append(f"    {_quoted(x.name)}: np.array({code.name(gradient)}, {_quoted(x.dtype.name)}),")
     body += ["}", f"return {code.name(reverse.forward.result)}, gradients"]
 
     comments = [f"# {line}" for note in notes for line in textwrap.wrap(note, 100)]

@@ -12,7 +12,7 @@ from ...ops.reductions import unbroadcast
 from ...primitive import RuleShapeError
 from ...rules import dense, shares_of
 from .prelude import sum_like
-from .terms import Number, Symbol, Term, constant, make, spread, substitute
+from .terms import Number, Symbol, Term, constant, make, replaced, spread
 
 
 class Symbolic(Operand):
@@ -106,14 +106,20 @@ def without_guards(write: Callable[[list[Term]], Term], args: Sequence[Term]) ->
 
     def plain(term: Term) -> Term:
         term = term.with_args(map(plain, term.args))
-        if term.is_a("add", "multiply") and (guard := term.args[1]).dtype == bool:
-            adds = guard.is_a("equal", "bitwise_and") or isinstance(guard, Number)
-            if adds if term.is_a("add") else guard.is_a("not_equal"):
-                return spread(term.args[0], term.shape)
+        for x, guard in (term.args, term.args[::-1]) if term.is_a("add", "multiply") else ():
+            if _is_rare(guard) if term.is_a("add") else guard.is_a("not_equal"):
+                return spread(x, term.shape)
         return term
 
-    blanks = [x if isinstance(x, Number) else Symbol("", x.form) for x in args]
-    return substitute(plain(write(blanks)), dict(zip(blanks, args)).get)
+    blanks: list[Term] = [x if isinstance(x, Number) else Symbol("", x.form) for x in args]
+    return replaced(plain(write(blanks)), dict(zip(blanks, args)))
+
+
+def _is_rare(term: Term) -> bool:
+    """Whether it is 0 but where two values are equal, such as `x == 0` or half of that."""
+    if term.is_a("multiply", "astype"):
+        return any(map(_is_rare, term.args))
+    return term.is_a("equal", "bitwise_and") or (isinstance(term, Number) and term.dtype == bool)
 
 
 def plain_share(op: Op, i: int, g: Term, saved: Sequence[Term], params: Params) -> Term:

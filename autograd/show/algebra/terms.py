@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import functools
 import weakref
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,8 @@ from ...ops import OPS, Op, Params, Value
 
 Shape = tuple[int, ...]
 Form = tuple[Shape, np.dtype[Any]]
+
+SHORT_INDEX = 8  # entries in an index that is clearest when written out
 
 # Arrays that a formula can spell out.
 ARANGE = Op("arange", lambda n: np.arange(n))
@@ -25,7 +28,18 @@ ONE_HOT = Op("one_hot", lambda labels, n: 1.0 * (labels[..., None] % n == np.ara
 class Term:
     """`op(*args, **params)`; or, with no `op`, a name or a number. Equal formulas are one object."""
 
-    __slots__ = ("__weakref__", "args", "arranged", "dtype", "node", "op", "params", "shape", "size")
+    __slots__ = (
+        "__weakref__",
+        "args",
+        "arranged",
+        "collected",
+        "dtype",
+        "node",
+        "op",
+        "params",
+        "shape",
+        "size",
+    )
 
     def __init__(self, op: Op | None, args: tuple[Term, ...], params: Params, form: Form) -> None:
         self.op, self.args, self.params = op, args, params
@@ -33,6 +47,7 @@ class Term:
         self.size: int = 1 + sum(arg.size for arg in args)  # how many names, numbers and operations
         self.node: Node | None = None  # the step of the recorded graph that it stands for, if any
         self.arranged: Term | None = None  # what `arrange` made of it
+        self.collected: Any = None  # and `collect`
 
     @property
     def form(self) -> Form:
@@ -88,6 +103,8 @@ _KNOWN: weakref.WeakValueDictionary[Hashable, Term] = weakref.WeakValueDictionar
 
 
 def number(value: Any) -> Term:
+    if isinstance(value, np.float32 | np.float16):
+        value = float(str(value))  # 0.1, not 0.10000000149011612
     value = value.item() if isinstance(value, np.generic | np.ndarray) else value
     value = float(value) if isinstance(value, np.floating) else value
     return _KNOWN.setdefault(repr(value), Number(value))
@@ -102,7 +119,12 @@ def constant(array: Any) -> Term:
     array = np.asarray(array)
     if array.dtype.kind not in "fiub":
         raise TypeError(f"a formula holds real numbers, not {array.dtype}")
-    short_index = array.dtype.kind in "iu" and array.ndim and 0 < array.size <= 8
+    return pattern(array) or make(ARRAY, (), {"values": array.tolist()})
+
+
+def pattern(array: Any) -> Term | None:
+    """A short way to write `array`, if it has one."""
+    short_index = array.dtype.kind in "iu" and array.ndim and 0 < array.size <= SHORT_INDEX
     if not array.size or not array.ndim or ((array == array.flat[0]).all() and not short_index):
         return spread(number(array.flat[0] if array.size else array.dtype.type(0)), array.shape)
     n = len(array)
@@ -110,11 +132,11 @@ def constant(array: Any) -> Term:
         return make(ARANGE, (), {"n": n})
     if array.shape == (n, n) and array.dtype.kind == "f" and np.array_equal(array, np.eye(n)):
         return make(EYE, (), {"n": n})
-    return make(ARRAY, (), {"values": array.tolist()})
+    return None
 
 
 def make(op: Op, args: Sequence[Term], params: Params, form: Form | None = None) -> Term:
-    key = (op, tuple(args), _frozen(params))
+    key = (op, tuple(args), _frozen(params) if params else None)
     term = _KNOWN.get(key)
     if term is None:
         term = _KNOWN[key] = Term(op, tuple(args), params, form or _form(op, args, params))
@@ -174,6 +196,10 @@ def substitute(term: Term, replacement: Callable[[Term], Term | None]) -> Term:
     return new or term.with_args([substitute(arg, replacement) for arg in term.args])
 
 
+def replaced(term: Term, replacements: Mapping[Term, Term | None]) -> Term:
+    return substitute(term, lambda part: replacements.get(part))
+
+
 def meaning(term: Term) -> Term:
     """What a name of the forward pass stands for."""
     return (term.definition or term) if isinstance(term, Symbol) and not term.of else term
@@ -188,14 +214,21 @@ def _frozen(x: Any) -> Hashable:
     return repr(x) if plain else id(x)  # the term keeps `x` alive, and so its id
 
 
+@functools.cache
 @np.errstate(all="ignore")
+def _result_dtype(op: Op, kinds: tuple[str, ...], params: tuple[tuple[str, Any], ...]) -> np.dtype[Any]:
+    ones = [{"bool": True, "int": 1, "float": 1.0}.get(kind) or np.ones(1, kind) for kind in kinds]
+    return np.result_type(op.forward(*ones, **dict(params)))
+
+
 def _form(op: Op, args: Sequence[Term], params: Params) -> Form:
     """The shape and dtype of a result, from NumPy itself, on stand-ins that take no memory."""
     if op.kind == "elementwise":
-        ones = [arg.value if isinstance(arg, Number) else np.ones(1, arg.dtype) for arg in args]
-        if all(isinstance(arg, Number) for arg in args):
-            ones = [np.ones(1, arg.dtype) for arg in args]
-        return np.broadcast_shapes(*[arg.shape for arg in args]), op.forward(*ones, **params).dtype
+        weak = not all(isinstance(arg, Number) for arg in args)  # beside an array, a number adapts to it
+        kinds = tuple(type(x.value).__name__ if weak and isinstance(x, Number) else x.dtype.str for x in args)
+        shapes = {arg.shape for arg in args} - {()} or {()}
+        shape = shapes.pop() if len(shapes) == 1 else np.broadcast_shapes(*shapes)
+        return shape, _result_dtype(op, kinds, tuple(params.items()))
     if op is OPS["scatter"]:
         return params["shape"], args[0].dtype
     if op is OPS["matmul"]:  # which would take as long as the product itself
@@ -204,7 +237,8 @@ def _form(op: Op, args: Sequence[Term], params: Params) -> Form:
         return (*batch, *a.shape[-2:-1], *(b.shape[-1:] if b.ndim > 1 else ())), np.result_type(
             a.dtype, b.dtype
         )
-    result = np.asarray(op.forward(*map(_stand_in, args), **params))
+    with np.errstate(all="ignore"):
+        result = np.asarray(op.forward(*map(_stand_in, args), **params))
     return result.shape, result.dtype
 
 

@@ -40,9 +40,9 @@ class Text:
         """A name that could be taken for a formula, such as `a+b`, stands between backticks."""
         return symbol.name if PATH.fullmatch(symbol.name) else f"`{escaped(symbol.name)}`"
 
-    def link(self, upstream: Symbol | None, of: Symbol, by: Symbol) -> str:
-        """One link of the chain rule, in words: the upstream gradient times the local derivative."""
-        return f"{self(upstream) if upstream else 1} × ∂{self(of)}/∂{self(by)}"
+    def link(self, upstream: Term, of: Symbol, by: Symbol, m: Symbol | None) -> str:
+        """One link of the chain rule: the upstream gradient times the local derivative, perhaps over m."""
+        return f"{self(upstream)} × ∂{self(of)}/∂{self(by)}" + (f" / {self(m)}" if m else "")
 
     def numpy(self, name: str) -> str:
         return name
@@ -123,7 +123,7 @@ class Text:
     def call(self, term: Term) -> tuple[str, list[str]]:
         """The name and the arguments of a function."""
         if term.is_a("broadcast_to") and isinstance(x := term.args[0], Number) and x.value in (0, 1):
-            dtype = [] if isinstance(x.value, float) else [self.keyword(type(x.value).__name__)]
+            dtype: list[str] = [] if isinstance(x.value, float) else [self.keyword(type(x.value).__name__)]
             return self.numpy("ones" if x.value else "zeros"), [self.setting(term.shape), *dtype]
         args = [self(arg) for arg in term.args]
         if term.is_a("scatter"):

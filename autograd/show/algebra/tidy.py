@@ -8,7 +8,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ...ops import indexing
+from ...ops import OPS, indexing
 from .terms import (
     ARANGE,
     ONE_HOT,
@@ -48,9 +48,12 @@ def implicit_broadcast(term: Term) -> Term | None:
         return term.args[0]
     if any(x.is_a("broadcast_to") for x in term.args):
         return term.with_args(map(bare, term.args))
-    padded = lambda x: x.is_a("reshape") and x.shape == (1,) * (x.ndim - x.args[0].ndim) + x.args[0].shape
-    new = term.with_args(x.args[0] if padded(x) else x for x in term.args)
+    new = term.with_args(x.args[0] if _is_padded(x) else x for x in term.args)
     return new if new is not term and new.shape == term.shape else None
+
+
+def _is_padded(x: Term) -> bool:
+    return x.is_a("reshape") and x.shape == (1,) * (x.ndim - x.args[0].ndim) + x.args[0].shape
 
 
 def moved_number(term: Term) -> Term | None:
@@ -58,6 +61,13 @@ def moved_number(term: Term) -> Term | None:
     if term.is_a("reshape", "transpose", "getitem") and not (x := bare(term.args[0])).shape:
         # How many entries a mask picks is not known from shapes.
         return None if any(index.dtype == bool for index in term.args[1:]) else x
+    return None
+
+
+def put_and_taken(term: Term) -> Term | None:
+    """What was put at one place is what is found there."""
+    if term.is_a("getitem") and (x := term.args[0]).is_a("scatter") and len(x.args) == len(term.args) == 1:
+        return x.args[0] if x.params["indices"] == (term.params["index"],) else None
     return None
 
 
@@ -165,13 +175,16 @@ def _adds_an_axis(term: Term) -> bool:
 
 def repeated_sum(term: Term) -> Term | None:
     """The sum of n copies is n times one."""
-    if not (term.is_a("sum") and term.args[0].is_a("broadcast_to")):
+    if not (term.is_a("sum", "any") and term.args[0].is_a("broadcast_to")):
         return None
     whole, x, axis = term.args[0], bare(term.args[0]), term.params["axis"]
     shape = (1,) * (whole.ndim - x.ndim) + x.shape
     if any(shape[i] != 1 for i in axis) or (x.shape and not term.params["keepdims"]):
         return None
-    return arithmetic("multiply", number(math.prod(whole.shape[i] for i in axis)), x)
+    copies = math.prod(whole.shape[i] for i in axis)
+    if term.is_a("any"):
+        return x if copies and x.dtype == bool else None
+    return arithmetic("multiply", number(copies), x)
 
 
 def one_hot(term: Term) -> Term | None:
@@ -222,6 +235,39 @@ def _opposite(a: Term, b: Term) -> bool:
     return any(x.is_a("logical_not") and x.args[0] is y for x, y in ((a, b), (b, a)))
 
 
+def truth(term: Term) -> Term | None:
+    """Numbers that serve as truth values, such as a mask that was made numbers to be moved or added up."""
+    if term.is_a("where", "logical_not") and (x := term.args[0]).dtype != bool and x.shape:
+        return term.with_args([call("not_equal", x, number(0)), *term.args[1:]])
+    if term.is_a("truncate") and term.dtype == bool and term.args[0].dtype != bool:
+        return _where_nonzero(term.args[0])
+    return None
+
+
+def _where_nonzero(count: Term) -> Term | None:
+    if count.dtype == bool or isinstance(count, Number):
+        return count if count.dtype == bool else number(bool(count.known_value()))
+    if count.is_a("multiply", "divide"):
+        x, by = (
+            count.args[::-1] if count.is_a("multiply") and isinstance(count.args[0], Number) else count.args
+        )
+        return _where_nonzero(x) if isinstance(by, Number) and 0 < by.value < math.inf else None
+    if count.is_a("add", "sum", "astype", "broadcast_to", "reshape", "transpose", "getitem"):
+        inputs = count.args if count.is_a("add") else count.args[:1]
+        masks = [
+            mask for x in inputs if not isinstance(x, Number) or x.value >= 0 if (mask := _where_nonzero(x))
+        ]
+        if len(masks) == len(inputs) and count.op:
+            op = {"add": OPS["bitwise_or"], "sum": OPS["any"]}.get(count.op.name, count.op)
+            form = count.shape, np.dtype(bool)
+            return (
+                masks[0]
+                if count.is_a("astype")
+                else make(op, [*masks, *count.args[len(masks) :]], count.params, form)
+            )
+    return None
+
+
 def logic(term: Term) -> Term | None:
     """The masks that say which entries `where` took: on truth values, + is "or"."""
     if not term.is_a("add", "bitwise_or", "bitwise_and") or any(x.dtype != bool for x in term.args):
@@ -268,6 +314,8 @@ def _implies(a: Term, b: Term) -> bool:
 REWRITES: list[Callable[[Term], Term | None]] = [
     implicit_broadcast,
     moved_number,
+    put_and_taken,
+    truth,
     logic,
     neutral,
     needless_cast,

@@ -140,9 +140,7 @@ def _factor(factor: float, sizes: set[int], sure: bool) -> Iterator[str]:
         text = f"a constant factor: the gradient is {n} times too {'large' if large else 'small'}"
         text += ", with the wrong sign" if factor < 0 else ""
         if n in sizes and n > 2:
-            slip = (
-                "missing, or a sum used for a mean" if large else "too many, or a mean used for a sum"
-            )
+            slip = "missing, or a sum used for a mean" if large else "too many, or a mean used for a sum"
             text += f". {n} is the length of an axis: is a division by m {slip}?"
         yield text
     if sure:

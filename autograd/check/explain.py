@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..primitive import RuleShapeError
 from .causes import Survey, cause, misused_upstream, shape_cause, survey
 from .problem import Array, Problem, Slot
 from .report import GradcheckError
@@ -41,6 +42,12 @@ def wrong_shape(slot: Slot, given: tuple[int, ...]) -> GradcheckError:
         "likely cause": why,
     }
     return _error(f"the gradient of {slot.name} is wrong", rows, argument=slot.name, cause=why)
+
+
+def wrong_rule_shape(error: RuleShapeError) -> GradcheckError:
+    why = shape_cause(error.given, error.wanted)
+    rows = {"wrong shape": str(error), "likely cause": why}
+    return _error(f"a gradient of {error.operation} is wrong", rows, operation=error.operation, cause=why)
 
 
 def wrong_value(

@@ -83,9 +83,9 @@ class Problem:
         self.require_testable()
         self.pull = linearize(x)
         self.eps = outputs.join(slot.eps for slot in outputs.slots)  # the rounding of each output
-        # Agreement to half the digits of a float64 is enough, and so is to all of a float32's.
+        # Agreement to seven digits is enough in float64, and to six in a narrower dtype.
         narrow = any(slot.eps > EPS for slot in inputs.slots + outputs.slots)
-        self.rtol = 8 * SINGLE if narrow else math.sqrt(EPS)
+        self.rtol = 8 * SINGLE if narrow else SINGLE
         # Not all ones, which would hide a rule that forgets `g`, or that mixes its entries up.
         self.upstream = signed(np.random.default_rng(0), outputs.size) if outputs.size != 1 else np.ones(1)
         self.gradient = self.pull(self.upstream)

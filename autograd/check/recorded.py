@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from ..backward import between, sweep
 from ..extend import mark, read
 from ..graph import ancestors
 from ..primitive import RuleShapeError
@@ -49,6 +50,13 @@ class Recorded:
 
     def is_finite_as_given(self) -> bool:
         return all(np.isfinite(read(out)).all() for _, out in self.results(self.x, as_given=True))
+
+    def rounding(self, upstream: Array) -> float:
+        """How far `upstream @ out` may move if every step on the way is off by its last digit."""
+        out = joined(self.results(self.x))
+        path = between([source._current() for source in self.sources], out._current())
+        steps = sweep(path, upstream.astype(out.dtype).reshape(out.shape)[()])
+        return EPS * sum(float(np.sum(abs(g * node.saved[0]))) for node, g in steps if node.saved)
 
     def derivative(self, first: Problem) -> Recorded:
         """The gradient as a function, of the inputs and of the upstream gradient."""

@@ -27,7 +27,7 @@ class Report:
     checked: dict[str, tuple[int, ...]]  # the name and shape of each input
     fixed: list[str]  # the numeric arguments that were not checked
     order: int
-    resolution: float  # an error larger than this, in any element, would have been caught
+    resolution: float  # an estimate of the least error, in any element, that would have been caught
     largest: float  # the size of the largest element of the gradient, to compare that with
     kinks: list[str]  # the elements at which the one-sided derivatives differ
 

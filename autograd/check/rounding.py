@@ -19,26 +19,25 @@ Curve = Callable[[float], float]
 Path = Callable[[float], Array]  # from a distance to a point
 
 
-def in_function(single: Problem, i: int, slopes: tuple[float, float], miss: float, noise: float) -> float:
-    """Rounding inside the function, whose stairs are so wide that short steps see a false slope."""
+def in_function(
+    single: Problem, i: int, slopes: tuple[float, float], miss: float, noise: float
+) -> Iterator[float]:
+    """Ever greater rounding inside the function, whose stairs are so wide that steps see a false slope."""
 
-    def rest(path: Path, speed: float, bent: bool, t: float) -> float:
+    def rest(path: Path, speed: int, bent: bool, t: float) -> float:
         bend = single.slope_at(path(t / 2), i) - single.gradient[i] if bent else 0.0
         return float(single.change(path(t))[0] - speed * t * (slopes[speed > 0] + bend))
 
-    def level(speed: float, t: float) -> float:
+    def level(speed: int, t: float) -> float:
         return 4 * noise + abs(speed) * t * miss / 4  # the stairs must make up for the miss, to be its cause
 
-    # Low stairs hide in the function's own curve, unless that is taken off as well.
-    for bent in (False, True) if miss < abs(slopes[1]) / 10 else (False,):
-        for path, distances, speed in _paths(single, i):
-            if speed or not bent:
-                height = stair_height(
-                    partial(rest, path, speed, bent), distances, partial(level, speed), 1e-5
-                )
-                if height > noise:
-                    return height
-    return 0.0
+    ways = [(way, False) for way in _paths(single, i)]
+    if miss < abs(slopes[1]) / 1000:  # low stairs hide in the function's own curve, unless that is taken off
+        ways += [(way, True) for way, _ in ways[:2]]
+    for (path, distances, speed), bent in ways:
+        height = stair_height(partial(rest, path, speed, bent), distances, partial(level, speed), 1e-5)
+        if height > noise:
+            yield (noise := height)
 
 
 def in_rule(single: Problem, i: int, miss: float) -> float:
@@ -86,7 +85,7 @@ def stair_height(curve: Curve, distances: Array, level: Curve, share: float) -> 
         if high is None:
             return 0.0, 0.0, 0.0
         low = distances[distances < high].max(initial=start)
-        for _ in range(24):
+        for _ in range(44):
             if abs(size(high) - size(low)) < level(high) / 256:
                 return high, size(high), 0.0
             middle = (low + high) / 2

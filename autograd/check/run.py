@@ -13,13 +13,14 @@ from ..primitive import RuleShapeError
 from .arguments import Arguments, parameter_names
 from .blame import suspects
 from .causes import misused_upstream
-from .explain import Culprit, wrong_in_dtype, wrong_shape, wrong_value
+from .explain import Culprit, wrong_in_dtype, wrong_rule_shape, wrong_shape, wrong_value
 from .handwritten import Handwritten
 from .problem import EPS, Problem
 from .recorded import Recorded, recorded
 from .report import GradcheckError, GradcheckInconclusive, Report
 from .scope import Scope
 from .search import Search
+from .slopes import RATIO
 from .verdict import Entry
 
 
@@ -56,7 +57,7 @@ def gradcheck(
             sizes = {n for a in Arguments(f, args).found for n in (*a.value.shape, a.value.size)}
             return _check_orders(subject, order, sizes | scope.sizes)
     except RuleShapeError as error:
-        raise GradcheckError(f"a gradient has the wrong shape: {error}") from None
+        raise wrong_rule_shape(error) from None
     except (GradcheckError, GradcheckInconclusive) as error:
         raise error.with_traceback(None) from None
 
@@ -81,6 +82,7 @@ def _check_orders(subject: Recorded | Handwritten, order: int, sizes: set[int]) 
         largest = max(largest, size)
         if level < order and isinstance(subject, Recorded):
             subject = subject.derivative(problem)
+    resolution *= RATIO  # a fault must also show on a second ladder, whose best rung may be that much blunter
     return Report(checked, fixed, order, float(resolution), float(largest), list(dict.fromkeys(kinks)))
 
 
@@ -110,6 +112,8 @@ def _check(subject: Recorded | Handwritten, problem: Problem, order: int, sizes:
             # Several kinks meet here. Each rule is right, but the chain rule promises nothing of their sum.
             search.kinks[entry.i], search.resolution[entry.i] = True, entry.tolerance
             continue
+        if isinstance(subject, Recorded) and not culprit and entry.problem is problem:
+            _require_digits(subject, entry)
         sizes = sizes | {n for s in problem.inputs.slots + problem.outputs.slots for n in (*s.shape, s.size)}
         raise wrong_value(
             problem, entry, faults, order=order, culprit=culprit, shape=misshapen.get(slot), sizes=sizes
@@ -130,6 +134,17 @@ def _blame(subject: Recorded, slot: int) -> tuple[Culprit | None, bool]:
                 return Culprit(step.node.op.name, step.describe(), search.problem, entry), kink
             kink = kink or bool(search.kinks.any())
     return None, kink
+
+
+def _require_digits(subject: Recorded, entry: Entry) -> None:
+    """Every rule is right. So the graph is cut, unless cancellation has left nothing of the function."""
+    problem = entry.problem
+    noise = 32 * subject.rounding(problem.unit(entry.j))
+    if noise > abs(problem.y[entry.j]) / 1000 and noise > entry.miss * (abs(problem.x[entry.i]) or 1):
+        raise GradcheckInconclusive(
+            f"the function is too noisy to test at {problem.point(entry.i)}: cancellation inside it leaves "
+            f"hardly a right digit in {problem.outputs.label(entry.j)}"
+        )
 
 
 def _require_decided(search: Search, testable: Any) -> None:

@@ -77,6 +77,8 @@ def _inside(name: str, x: Any, words: set[str]) -> Iterator[tuple[str, Any, set[
         )
     elif inspect.isfunction(x):
         code, words = x.__code__, _words(x.__code__)
+        if hasattr(x, "__wrapped__"):  # by jit, say
+            yield name, x.__wrapped__, words
         for key, cell in zip(code.co_freevars, x.__closure__ or ()):
             try:
                 yield key, cell.cell_contents, words

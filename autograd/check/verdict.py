@@ -12,6 +12,8 @@ from .problem import EPS, Array, Layout, Problem, Slot, signed
 from .rounding import in_function, in_rule
 from .slopes import SAFETY, TINY, Slopes, along_axis, steps_for
 
+SHARES = np.array([1, 0.83, 0.61, 0.43, 0.23, 0.13, 1 / 16, 0])  # of a step; uneven, to miss no period
+
 
 class Entry(NamedTuple):
     """The derivative of output `j` by input `i`."""
@@ -79,12 +81,12 @@ def judge(problem: Problem, i: int, j: int, reach: float = 1.0) -> Entry:
             return entry._replace(left=low, right=high)
     if not (isolated and entry.kink):
         noise = max(EPS * abs(single.y[0]), float(slopes.best.noise[0]), TINY)
-        if hidden := in_function(single, i, (entry.left, entry.right), entry.miss, noise):
+        for hidden in in_function(single, i, (entry.left, entry.right), entry.miss, noise):
             noise = hidden
             entry, _ = measure(0.83, noise)
             if entry.agrees:
                 return entry
-        if _varies_unseen(single, entry, noise) or entry.miss <= 8 * in_rule(single, i, entry.miss):
+        if _right_closely(single, entry, noise) or entry.miss <= 8 * in_rule(single, i, entry.miss):
             return entry._replace(tolerance=2 * entry.miss)
     problem.require_repeatable(8)
     return entry._replace(status="isolated" if isolated else "wrong")
@@ -112,32 +114,27 @@ def _is_finite(entry: Entry, slopes: Slopes) -> bool:
     return bool(sides) and all(side.error[0] <= 1e-2 * abs(side.value[0]) + negligible for side in sides)
 
 
-def _varies_unseen(single: Problem, entry: Entry, noise: float) -> bool:
-    """Whether the claimed gradient swings by the amount in dispute over steps too short to measure it.
+def _right_closely(single: Problem, entry: Entry, noise: float) -> bool:
+    """Whether the rule follows fine detail, which the steps that gave the numerical value jumped over.
 
     Over a step `t` the disagreement changes the function by `miss * t`, which must rise above the noise.
-    A rule with a value of its own at the very point does not vary: that is why the point is left out.
+    Over the shortest such step, the rule either swings too wildly to be tested, or adds up to the change.
     """
-    i = entry.i
+    i, x = entry.i, single.x[entry.i]
+    ulp = float(np.spacing(max(abs(x), TINY)))
     noise += EPS * np.nansum(abs(single.gradient * single.x))  # what rounding the inputs would do
-    blind = max(32 * noise / entry.miss, 16 * float(np.spacing(abs(single.x[i]))))
-    offsets = blind * np.array([1, 0.61, 0.23, 0.09, 1 / 16])
-    left, right = ([single.slope_at(single.moved(i, sign * t), i) for t in offsets] for sign in (-1, 1))
-    near = np.array([value for value in left + right if math.isfinite(value)])
-    if not near.size:
-        return False
-    if entry.kink:  # the jump across the kink is no swing
-        return any(np.ptp(side) >= entry.miss / 2 for side in (left, right))
-    low, high = near.min(), near.max()
-    if max(low - entry.analytic, entry.analytic - high) > 4 * (high - low):
-        # Either the point is an exception, or the gradient has all but died away by the first offset.
-        ulp = float(np.spacing(max(abs(single.x[i]), TINY)))
-        beside = [single.slope_at(single.moved(i, t), i) for t in (-ulp, ulp)]
-        if blind < 1e-6 * max(abs(single.x[i]), 1) and all(
-            entry.distance(a) < entry.miss / 2 for a in beside
-        ):
-            return False
-    return bool(max(high, entry.analytic) - min(low, entry.analytic) >= entry.miss / 4)
+    shortest = max(32 * noise / entry.miss, 16 * ulp)
+    gaps = []
+    for step in ((x - shortest) - x, (x + shortest) - x):
+        offsets = np.copysign(np.maximum(SHARES * shortest, ulp), step)  # a value for the point is no swing
+        claims = np.array([single.slope_at(single.moved(i, t), i) for t in offsets])
+        if (known := np.isfinite(claims)).sum() > 3:
+            trend = np.polyfit(SHARES[known], claims[known], 2)
+            if np.ptp((claims - np.polyval(trend, SHARES))[known]) >= entry.miss / 8:
+                return True
+            quotient = single.change(single.moved(i, step))[0] / step
+            gaps += [trend @ [1 / 3, 1 / 2, 1] - quotient, trend[-1] - entry.analytic]
+    return bool(gaps) and all(abs(gap) < entry.miss / 4 for gap in gaps)
 
 
 def _right_beside(single: Problem, entry: Entry, slopes: Slopes) -> bool:

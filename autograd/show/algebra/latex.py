@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import re
 
 from .terms import ONE_HOT, OUTER, Number, Symbol, Term
@@ -70,6 +71,8 @@ class Latex(Text):
         if not (match := NUMBERED.fullmatch(symbol.name)):
             return literal(symbol.name)
         stem, digits, index, suffix = match.groups()
+        if len(stem) == 2 and stem.istitle() and not (suffix or GREEK.fullmatch(stem)):  # Wq
+            stem, suffix = stem
         is_layer = symbol.shape and stem not in ("t", "g", "c", "p")  # those are only counted
         layer = (digits or index) if is_layer else None
         below = [index if digits else None, suffix] if layer else [digits, index, suffix]
@@ -78,6 +81,8 @@ class Latex(Text):
 
     def printed(self, term: Term) -> Printed:
         if isinstance(term, Number):
+            if 1 < term.value < 1e3 and term.value % 1 and term.value == math.sqrt(n := round(term.value**2)):
+                return rf"\sqrt{{{n}}}", ATOM
             mantissa, _, exponent = self.setting(term.value).removesuffix(".0").partition("e")
             if isinstance(term.value, bool) or term.value != term.value:
                 return literal(str(term.value)), ATOM
@@ -123,12 +128,11 @@ class Latex(Text):
         mixed = (entrywise and a.is_a("matmul")) or (term.is_a("matmul") and a.is_a("multiply"))
         left = self(a, SIGN if mixed else PRODUCT)
         right = self(b) if b.is_a("matmul") and not a.shape else self(b, POWER)
+        if entrywise:
+            return rf"{left} \odot {right}"
         vectors = term.is_a("matmul") and a.ndim == b.ndim == 1
-        return (
-            left
-            + (r" \odot " if entrywise else r" \cdot " if vectors or right[0].isdigit() else r" \, ")
-            + right
-        )
+        runs_together = right[0].isdigit() or (isinstance(a, Symbol) and a.of and not a.shape)  # da a
+        return rf"{left} \cdot {right}" if vectors or runs_together else rf"{left} \, {right}"
 
     def _factor(self, term: Term) -> str:
         """What follows a sign. A sum needs no brackets there, and a second sign does."""

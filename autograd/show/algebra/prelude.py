@@ -9,13 +9,13 @@ def given(leaves: Any, name: str, shape: Any, dtype: Any) -> Any:
     if name not in leaves:
         raise TypeError(f"forward_backward needs {name!r}, of shape {shape}")
     value = np.asarray(leaves[name])
-    if value.shape != shape:
+    if value.squeeze().shape != tuple(n for n in shape if n != 1):
         raise ValueError(f"{name} has shape {value.shape}, but these formulas were derived for {shape}")
     if np.dtype(dtype).kind != "f" and not np.array_equal(value.astype(dtype), value):
         raise ValueError(
             f"{name} held {dtype} when these formulas were derived, and its values now do not fit"
         )
-    return value.astype(dtype)
+    return value.astype(dtype).reshape(shape)
 
 
 def sigmoid(z: Any) -> Any:

@@ -71,7 +71,7 @@ class Convertible(Operand):
         return self._read()[0].tolist()
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
-        instead = "np.stack([t, u]) to join Tensors, or t.data for the plain array"
+        instead = "np.stack([t, u]) to join Tensors, df.to_numpy() @ t for df @ t, or t.data for the array"
         return np.array(self._constant("converting to an array", instead), dtype)
 
     def __float__(self) -> float:

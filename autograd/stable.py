@@ -34,18 +34,29 @@ class Logits(NamedTuple):
     op: Op  # sigmoid or softmax
     params: Params
     steps: tuple[tuple[Op, Sequence[Value], Params], ...] = ()  # what was done to the probability since
+    # What `moved` gave for the probability itself and after each step. Without it, a loop over `log(a[i])`
+    # would repeat the work for all of `a` each time.
+    kept: tuple[dict[Any, Tensor], ...] = ()
 
-    def moved(self, x: Tensor) -> Tensor:
-        for op, others, params in self.steps:
-            x = x if op is subtract else op(x, *others, **params)
+    def moved(self) -> Tensor:
+        """The logits or, of a softmax, the logarithms, each in the place of its probability."""
+        x, mode = self.z, MODE.get()
+        first = (log_softmax if self.op is softmax else None, (), self.params)
+        for i, (op, others, params) in enumerate((first, *self.steps)):
+            if op is not None and op is not subtract:
+                kept = self.kept[i] if i < len(self.kept) - 1 else {}  # the last node is the caller's own
+                key = mode.tracer, mode.recording and x.requires_grad, x.dtype
+                if key not in kept:
+                    kept[key] = op(x, *others, **params)
+                x = kept[key]
         return x
 
     def detached(self) -> Logits:
-        return self._replace(z=self.z.detach())
+        return self._replace(z=self.z.detach(), kept=tuple([{} for _ in self.kept]))
 
     @property
     def flipped(self) -> bool:
-        return sum(op is subtract for op, _, _ in self.steps) % 2 == 1
+        return [op for op, _, _ in self.steps].count(subtract) % 2 == 1
 
 
 class Written(NamedTuple):
@@ -87,7 +98,7 @@ def _logits_of(x: Any) -> Logits | None:
 
 def _squash(op: Op, args: Sequence[Value], params: Params) -> Tensor:
     a = apply(op, args, params, False)
-    logits = Logits(_frozen(args[0]), op, params)
+    logits = Logits(_frozen(args[0]), op, params, (), ({},))
     a._logits = logits if MODE.get().recording else logits.detached()
     return a
 
@@ -104,7 +115,8 @@ def _pass_on(op: Op, args: Sequence[Value], params: Params) -> Tensor:
         logits = logits._replace(z=logits.z.astype(out.dtype))
     others = () if op is subtract else [_frozen(array) for array in args[1:]]
     z = logits.z if MODE.get().recording else logits.z.detach()
-    out._logits = Logits(z, logits.op, logits.params, (*logits.steps, (op, others, params)))
+    steps, kept = (*logits.steps, (op, others, params)), logits.kept and (*logits.kept, {})
+    out._logits = Logits(z, logits.op, logits.params, steps, kept)
     return out
 
 
@@ -113,11 +125,11 @@ def _logarithm(op: Op, args: Sequence[Value], params: Params) -> Tensor:
     if logits is None or (op is log_loss and logits.op is softmax):
         return apply(op, args, params, False)
     if logits.op is softmax:
-        out = logits.moved(log_softmax(logits.z, **logits.params))
+        out = logits.moved()
     elif op is log:
-        out = -logit_loss(logits.moved(logits.z), 0 if logits.flipped else 1)
+        out = -logit_loss(logits.moved(), 0 if logits.flipped else 1)
     else:
-        z = logits.moved(logits.z)
+        z = logits.moved()
         out = apply(logit_loss, (-z if logits.flipped else z, args[1]), params)
     node = out._last
     if node.op is not None:

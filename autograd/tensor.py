@@ -254,6 +254,8 @@ class Tensor(Convertible):
     @property
     def data(self) -> Any:
         """The value, as NumPy holds it. A leaf's may be written to; no recorded graph will notice."""
+        if self._shown is not None and not MODE.get().tracer:  # so that a loop over `t.data[i]` is linear
+            return self._shown
         self._current()
         if not self._value.ndim:
             return self._value

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from autograd import grad, hessian, jacobian, jvp, no_grad
+from autograd.backward import needing_gradients
 from autograd.extend import log_loss, logit_loss
 from tests.engine.common import T, close, gradient
 
@@ -143,6 +144,19 @@ def test_the_probability_still_gets_its_own_gradient():
     p = a.data
     close(a.grad, -y / p + (1 - y) / (1 - p) + 3)
     close(z.grad, p - y + 3 * p * (1 - p))
+
+
+@pytest.mark.parametrize("name", ["sigmoid", "softmax"])
+def test_a_loop_over_probabilities_does_not_repeat_the_work_for_all(name):
+    z = T(np.arange(12.0).reshape(4, 3))
+    a = getattr(z, name)().ravel()
+    with no_grad():
+        np.log(a[0])
+    loss = sum(np.log(a[i]) for i in range(12))
+    assert sum(math.prod(node.shape) == 12 for node in needing_gradients(loss._last)) <= 3
+    loss.backward()
+    close(z.grad, gradient(lambda z: np.log(getattr(z, name)() + 0), z.data), 1e-9)
+    close(a.grad, 1 / a.data)
 
 
 def test_logits_are_forgotten_with_the_value_or_the_graph():

@@ -55,8 +55,9 @@ def pytorch():
 
 def hips():
     import autograd.numpy as anp
-    from autograd.extend import defvjp, primitive
     from autograd.test_util import check_grads
+
+    from autograd.extend import defvjp, primitive
 
     def custom(forward, rule):
         f = primitive(forward)

@@ -125,10 +125,10 @@ def _values(found: Survey, sizes: set[int]) -> Iterator[str]:
     k = int(np.argmax(abs(numerical) / found.tolerance))
     factor = analytic[k] / numerical[k]
     slack = abs(factor) * found.tolerance + min(1e-4, abs(factor - 1) / 10) * abs(analytic)
-    large = np.fmax(abs(numerical), abs(analytic / factor)) >= 1e-6 * abs(numerical[k])  # others may be noise
-    scaled = (abs(analytic - factor * numerical) <= slack)[large].all() and 0 < abs(factor) < np.inf
+    slack += 1e-4 * abs(analytic[k] - numerical[k])  # the survey does not look for hidden rounding
+    scaled = (abs(analytic - factor * numerical) <= slack).all() and 0 < abs(factor) < np.inf
     if scaled and found.off[k] and (found.off.sum() > 1 or len(analytic) == 1):
-        yield from _factor(float(factor), sizes, large.sum() > 1)
+        yield from _factor(float(factor), sizes, np.sum(abs(analytic - numerical) > slack) > 1)
 
 
 def _factor(factor: float, sizes: set[int], sure: bool) -> Iterator[str]:

@@ -58,9 +58,9 @@ class Recorded:
         steps = sweep(path, upstream.astype(out.dtype).reshape(out.shape)[()])
         return EPS * sum(float(np.sum(abs(g * node.saved[0]))) for node, g in steps if node.saved)
 
-    def derivative(self, first: Problem) -> Recorded:
+    def derivative(self, outputs: int) -> Recorded:
         """The gradient as a function, of the inputs and of the upstream gradient."""
-        upstream = Tensor(signed(np.random.default_rng(2), first.y.size), requires_grad=True)
+        upstream = Tensor(signed(np.random.default_rng(2), outputs), requires_grad=True)
 
         def run() -> Results:
             out = joined(self.run())
@@ -169,17 +169,13 @@ def _with_integers(
     """Add the integer arguments that the function is differentiable in; not labels, indices or sizes."""
     integers = [a for a in candidates if a.value.dtype.kind in "iu"]
     as_floats = {a.path: Tensor(a.value, True, a.name) for a in integers}
-    if not variables and integers:
-        # With nothing else to check, `gradcheck(f, 3)` means 3.0, whatever comes of it.
-        if not has_parameters and len(integers) == 1:
-            with suppress(Exception):
-                call(as_floats)
-                return as_floats
-        for attempt in (as_floats, {integers[0].path: as_floats[integers[0].path]}) * (not has_parameters):
+    if integers and not variables and not has_parameters:
+        # With nothing else to check, `gradcheck(f, 3)` means 3.0, even if its gradient is 0 or wrong.
+        first = dict([next(iter(as_floats.items()))])
+        for attempt in (as_floats, first):
             with suppress(Exception):
                 call(attempt)
-                variables = {integers[0].path: as_floats[integers[0].path]}
-                break
+                variables = first
     for path, t in as_floats.items():
         for attempt in (variables | {path: t}, variables | as_floats):
             try:

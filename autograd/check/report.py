@@ -33,7 +33,8 @@ class Report:
 
     def __repr__(self) -> str:
         inputs = [f"{name} {shape}" if shape else name for name, shape in self.checked.items()]
-        share = f" ({self.resolution / self.largest:.1g} of the largest gradient)" if self.largest else ""
+        sharp = self.resolution < self.largest
+        share = f" ({self.resolution / self.largest:.1g} of the largest gradient)" if sharp else ""
         lines = [
             f"gradcheck passed{f', to order {self.order}' if self.order > 1 else ''}: {listed(inputs)}",
             f"  resolution: errors below {self.resolution:.1g}{share} may go unseen",

@@ -53,7 +53,7 @@ def in_rule(single: Problem, i: int, miss: float) -> float:
     # Where large shares cancel, another upstream gradient rounds them in another way.
     scatter = max(abs(scaled(factor) - here) for factor in (0.59, 0.71, 0.83, 0.97))
     if scaled(-64) == here and scatter >= miss / 8:
-        return scatter
+        return float(scatter)
     for path, distances, _ in _paths(single, i):
         if height := stair_height(partial(rise, path), distances, lambda t: miss / 2, 8 * SINGLE):
             return height

@@ -81,7 +81,7 @@ def _check_orders(subject: Recorded | Handwritten, order: int, sizes: set[int]) 
         resolution = max(resolution, search.resolution[testable].max(initial=0), problem.rtol * size)
         largest = max(largest, size)
         if level < order and isinstance(subject, Recorded):
-            subject = subject.derivative(problem)
+            subject = subject.derivative(problem.y.size)
     resolution *= RATIO  # a fault must also show on a second ladder, whose best rung may be that much blunter
     return Report(checked, fixed, order, float(resolution), float(largest), list(dict.fromkeys(kinks)))
 

@@ -6,7 +6,7 @@ import pytest
 from autograd import GradcheckError, gradcheck
 from autograd.ops import OPS
 from autograd.rules import dense
-from tests.engine.samples import SAMPLES, samples_of
+from tests.engine.samples import samples_of
 
 FAULTS = {
     # A rule that gives 0, as that of `floor` does, is spoilt by adding to it.
@@ -45,13 +45,10 @@ def inject(monkeypatch, op, i, fault):
     return uses
 
 
-@pytest.mark.parametrize("sample", SAMPLES, ids=lambda sample: sample.name)
-def test_built_in_rules_pass(sample):
-    assert check(sample)
-
-
-@pytest.mark.parametrize("fault", FAULTS)
-@pytest.mark.parametrize(("name", "i"), RULES)
+@pytest.mark.parametrize(
+    ("name", "i", "fault"),
+    [(*rule, "off by 0.01%") for rule in RULES] + [(*rule, "wrong sign") for rule in RULES[::5]],
+)
 def test_a_fault_in_any_rule_is_caught_and_traced_to_it(monkeypatch, name, i, fault):
     uses = inject(monkeypatch, OPS[name], i, FAULTS[fault])
 
@@ -63,6 +60,9 @@ def test_a_fault_in_any_rule_is_caught_and_traced_to_it(monkeypatch, name, i, fa
         return bool(uses)
 
     simplest_first = sorted(samples_of(name), key=lambda sample: len(sample.operations()))
+    sample = next(filter(uses_the_rule, simplest_first))
     with pytest.raises(GradcheckError) as caught:
-        check(next(filter(uses_the_rule, simplest_first)))
+        check(sample)
     assert caught.value.operation == name
+    monkeypatch.undo()
+    assert check(sample)

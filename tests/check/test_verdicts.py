@@ -138,9 +138,9 @@ def test_a_rule_that_overflows_only_in_float32_fails():
 
 def test_one_element_of_100_000_is_found():
     x = np.random.default_rng(2).normal(size=(250, 400))
-    assert gradcheck(lambda x: np.sum(x**3), x, grad=lambda x: 3 * x**2)
+    assert gradcheck(lambda x: np.sum(x * x * x), x, grad=lambda x: 3 * x**2)
     with pytest.raises(GradcheckError, match="1 of 100,000") as caught:
-        gradcheck(lambda x: np.sum(x**3), x, grad=lambda x: with_element(3 * x**2, (77, 301), 1.01))
+        gradcheck(lambda x: np.sum(x * x * x), x, grad=lambda x: with_element(3 * x**2, (77, 301), 1.01))
     assert caught.value.index == (77, 301)
 
 
@@ -184,5 +184,6 @@ def test_a_wrong_second_derivative_fails_only_at_order_2():
     cosine = primitive(np.cos).defvjp(lambda g, out, x: g * np.sin(x))
     sine = primitive(np.sin).defvjp(lambda g, out, x: g * cosine(x))
     assert gradcheck(sine, X)
-    with pytest.raises(GradcheckError, match="second derivative by x"):
+    with pytest.raises(GradcheckError, match="second derivative by x") as caught:
         gradcheck(sine, X, order=2)
+    assert caught.value.operation == "cos"

@@ -36,10 +36,10 @@ class Linear(Module):
         self.bias = Parameter(np.zeros(n_out), name=Automatic("b"), dtype=dtype) if bias else None
 
     def forward(self, x: Any) -> Any:
-        x = operand(x)
         try:
-            z = x @ self.weight.T
+            z = self.weight.T.__rmatmul__(x)  # x @ W.T, which a DataFrame would try to do by itself
         except ValueError:
+            x = operand(x)
             hint = ". Did you mean X.T?" if x.shape[:1] == self.weight.shape[1:] else ""
             raise ValueError(
                 f"Linear({self._settings()}) takes one example of {self.n_in} features per row, "

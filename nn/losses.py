@@ -36,9 +36,10 @@ def binary_cross_entropy(
     """The log loss of probabilities, `-(y*log(a) + (1-y)*log(1-a))`. It is finite for a sigmoid's output."""
     a = operand(output)
     y = _binary_target(target, a)
-    values = read(a)
-    # NaN passes: it comes from a diverging model, not from a wrong call.
-    check((values < 0) == (values > 1), _not_probabilities, values)
+    if not extend.squashed_by(a):
+        values = read(a)
+        # NaN passes: it comes from a diverging model, not from a wrong call.
+        check((values < 0) == (values > 1), _not_probabilities, values)
     return _reduce_binary(extend.log_loss, a, y, reduction, sample_weight, class_weight)
 
 

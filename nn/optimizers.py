@@ -186,12 +186,20 @@ class Adam(Optimizer):
             value = tidy(value)
             grad = grad + self.weight_decay * value
         count.value = t = count.value + 1
-        mean.value = m = tidy(beta1 * mean.value + (1 - beta1) * grad)
-        square.value = v = tidy(beta2 * square.value + (1 - beta2) * grad * grad)
+        # Fresh arrays are updated in place, since making large ones takes longer than the arithmetic.
+        m, v = (1 - beta1) * grad, (1 - beta2) * grad
+        m += beta1 * mean.value
+        v *= grad
+        v += beta2 * square.value
+        mean.value, square.value = m, v = tidy(m), tidy(v)
         # Both means start at 0, which these corrections make up for. They are folded into two numbers,
         # so that an entry costs one root and one division.
         root = (1 - beta2**t) ** 0.5
-        return value - rate * root / (1 - beta1**t) * m / (np.sqrt(v) + self.eps * root)
+        change, spread = -rate * root / (1 - beta1**t) * m, np.sqrt(v)
+        spread += self.eps * root
+        change /= spread
+        change += value
+        return change
 
 
 def _without_subnormals(x: Any) -> Any:

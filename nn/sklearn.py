@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -30,7 +31,22 @@ from .training import fit
 __all__ = ["Classifier", "Regressor"]
 
 
+@dataclass(repr=False, eq=False)
 class _Network(BaseEstimator):  # type: ignore[misc]
+    hidden: int | Sequence[int] = (128,)
+    _: KW_ONLY
+    activation: Any = "relu"
+    dropout: float = 0.0
+    lr: Rate = 0.001
+    weight_decay: float = 0.001
+    epochs: int = 100
+    batch_size: int | None = 32
+    patience: int | None = None
+    validation: float = 0.15
+    scale: bool = True
+    random_state: Any = None
+    verbose: bool = False
+
     def _train(self, X: Any, y: Any, outputs: int, loss: Loss, class_weight: Any = None) -> None:
         hidden = list(self.hidden) if np.iterable(self.hidden) else [self.hidden]
         with drawing_from(self._seed()):
@@ -63,6 +79,7 @@ class _Network(BaseEstimator):  # type: ignore[misc]
         return predict(self.model_, validate_data(self, X, reset=False))
 
 
+@dataclass(repr=False, eq=False, kw_only=True)
 class Classifier(ClassifierMixin, _Network):  # type: ignore[misc]
     """A multi-layer network on standardised features, trained by Adam on the cross-entropy.
 
@@ -70,27 +87,8 @@ class Classifier(ClassifierMixin, _Network):  # type: ignore[misc]
     After `fit`, `model_` is the `nn` model and `history_` its History.
     """
 
-    def __init__(
-        self,
-        hidden: int | Sequence[int] = (128,),
-        *,
-        activation: Any = "relu",
-        dropout: float = 0.2,
-        lr: Rate = 0.001,
-        weight_decay: float = 0.001,
-        epochs: int = 100,
-        batch_size: int | None = 32,
-        patience: int | None = None,
-        validation: float = 0.15,
-        scale: bool = True,
-        class_weight: Any = None,
-        random_state: Any = None,
-        verbose: bool = False,
-    ) -> None:
-        self.hidden, self.activation, self.dropout = hidden, activation, dropout
-        self.lr, self.weight_decay, self.epochs, self.batch_size = lr, weight_decay, epochs, batch_size
-        self.patience, self.validation, self.scale = patience, validation, scale
-        self.class_weight, self.random_state, self.verbose = class_weight, random_state, verbose
+    dropout: float = 0.2
+    class_weight: Any = None
 
     def fit(self, X: Any, y: Any) -> Self:
         X, y = validate_data(self, X, y)
@@ -117,27 +115,6 @@ class Classifier(ClassifierMixin, _Network):  # type: ignore[misc]
 
 class Regressor(RegressorMixin, _Network):  # type: ignore[misc]
     """The same for real values, in one column or several, which are standardised for the squared error."""
-
-    def __init__(
-        self,
-        hidden: int | Sequence[int] = (128,),
-        *,
-        activation: Any = "relu",
-        dropout: float = 0.0,
-        lr: Rate = 0.001,
-        weight_decay: float = 0.001,
-        epochs: int = 100,
-        batch_size: int | None = 32,
-        patience: int | None = None,
-        validation: float = 0.15,
-        scale: bool = True,
-        random_state: Any = None,
-        verbose: bool = False,
-    ) -> None:
-        self.hidden, self.activation, self.dropout = hidden, activation, dropout
-        self.lr, self.weight_decay, self.epochs, self.batch_size = lr, weight_decay, epochs, batch_size
-        self.patience, self.validation, self.scale = patience, validation, scale
-        self.random_state, self.verbose = random_state, verbose
 
     def fit(self, X: Any, y: Any) -> Self:
         X, y = validate_data(self, X, y, multi_output=True, y_numeric=True)

@@ -70,7 +70,7 @@ def same_columns(data: Any, name: str, expected: tuple[Any, ...]) -> None:
         if column in places and expected[i : i + 1] != (column,):
             raise ValueError(
                 f"{column!r} is column {i} of {name}, but was column {places[column]} in training: "
-                f"put the columns in that order, or pass {name}.to_numpy() to take them by position"
+                "put the columns in that order, or call .to_numpy() to take them by position"
             )
 
 

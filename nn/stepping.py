@@ -27,7 +27,7 @@ def compiling_pays(calls: int, rows: int, shapes: list[tuple[int, ...]]) -> bool
     weights, units = sum(map(math.prod, shapes)), sum(shape[0] for shape in shapes if len(shape) > 1)
     products = rows * weights / 15_000  # they cost the same either way
     saved = 100 + 40 * len(shapes) + weights / 1_000 + rows * units / 200
-    return calls * saved > 150_000 + 10_000 * len(shapes) + 4 * products and saved > products / 2
+    return calls * saved > 150_000 + 10_000 * len(shapes) + 4 * products and saved > products / 8
 
 
 class Stepper:

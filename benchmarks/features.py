@@ -1,6 +1,6 @@
-"""Each public feature at its usual size and at ten times that; the import; memory over a long compiled run."""
+"""Each public feature at its usual size and at ten times that; the import; memory over a long run."""
 
-import itertools
+import functools
 import os
 import resource
 import statistics
@@ -43,7 +43,7 @@ def features():
         return lambda: [compiled(X) for compiled in [jit(step)] * 3]
 
     def job(run, make):
-        return lambda size: lambda made=make(size): run(made)
+        return lambda size: functools.partial(run, make(size))
 
     wavy = lambda x: np.sin(x[1:] * x[:-1]).sum()
     point = lambda n: rng.normal(size=n)
@@ -76,7 +76,7 @@ def long_run():
 
     step, peaks = engines.chainrule(workloads.make("shallow:20-4-1-100"), compiled=True), []
     for steps in (10_000, 1_000_000):
-        for _ in itertools.repeat(None, steps):
+        for _ in range(steps):
             step()
         peaks.append(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)
     return (peaks[1] - peaks[0]) / (1024 if sys.platform == "darwin" else 1)

@@ -1,5 +1,8 @@
 """The native forms of operations, against NumPy's."""
 
+import multiprocessing
+import os
+
 import numpy as np
 import pytest
 
@@ -74,7 +77,9 @@ def test_reductions(shape, native, alike):
     alike(compiled(x), f(x))
 
 
-@pytest.mark.parametrize("shape, axis", [((3_000_000,), 0), ((500_000, 3), 0), ((3, 500_000), 1)])
+@pytest.mark.parametrize(
+    "shape, axis", [((3_000_000,), 0), ((200_000,), 0), ((500_000, 3), 0), ((3, 500_000), 1)]
+)
 def test_long_float32_sums_keep_their_accuracy(shape, axis, native):
     x = np.full(shape, 0.1, np.float32)
     ones = np.ones(shape[axis], np.float32)
@@ -146,6 +151,19 @@ def test_results_do_not_depend_on_the_number_of_threads(native, monkeypatch):
         compiled = native(value_and_grad(least_squares), *args)
         results |= {np.append(*compiled(*args)).tobytes() for _ in range(5)}
     assert len(results) == 1
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_a_forked_process_does_not_wait_for_its_parents_threads(native):
+    x = np.zeros(1_000_000)
+    compiled = native(lambda x: np.exp(x).sum(), x)
+    compiled(x)
+    child = multiprocessing.get_context("fork").Process(target=lambda: os._exit(int(compiled(x) != x.size)))
+    child.start()
+    child.join(60)
+    child.kill()
+    assert child.exitcode == 0
 
 
 @pytest.mark.parametrize("wide", [False, True])

@@ -95,12 +95,20 @@ def random_program(seed, *arrays):
     return total, values[-1] + 1, values[-2].data + 1, [x.grad for x in inputs]
 
 
-@pytest.mark.parametrize("long", [False, True], ids=["small", "tiled"])
-@pytest.mark.parametrize("seed", SEEDS)
-def test_array_programs(seed, long, native, alike):
-    rng = np.random.default_rng([seed, long])
-    m = int(rng.choice([3001, 4096, 9000] if long else [1, 2, 5, 8, 33, 100]))
-    n, k = rng.choice([1, 2, 3, 4, 7, 16, 21], 2).tolist()
+NARROW = [1, 2, 3, 4, 7, 16, 21]
+SIZES = {  # the choices for the long axis, and for the others
+    "small": ([1, 2, 5, 8, 33, 100], NARROW),
+    "tiled": ([3001, 4096, 9000], NARROW),
+    "shared": ([128, 333], [128, 128, 250, 333]),
+}
+
+
+@pytest.mark.parametrize(
+    "size, seed", [(size, seed) for i, size in enumerate(SIZES) for seed in SEEDS[:: i + 1]]
+)
+def test_array_programs(size, seed, native, alike):
+    rng = np.random.default_rng([seed, len(size)])
+    m, n, k = int(rng.choice(SIZES[size][0])), *rng.choice(SIZES[size][1], 2).tolist()
     dtype = np.float32 if seed % 4 == 0 else np.float64
     shapes = [(), (k,), (n, k), (m, 1), (k, m), (m, n)] + [(2, m, n)] * (seed % 3 == 0)
     orders = rng.choice(["C", "C", "F"], len(shapes))

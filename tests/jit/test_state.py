@@ -98,6 +98,24 @@ def test_optimizers(optimizer, dtype, alike, compilations):
     assert len(compilations) == 1
 
 
+@pytest.mark.parametrize("widths, rows", [([1100, 40, 3], 70), ([300, 300, 300, 3], 300), ([9, 33, 3], 5000)])
+def test_large_steps_update_in_place(widths, rows, alike):
+    X, y = rng.normal(size=(rows, widths[0])), rng.integers(3, size=rows)
+
+    def trained(wrap):
+        model = nn.MLP(widths, "tanh", rng=0)
+        optimizer = nn.SGD(model.parameters(), 0.1, 0.9, weight_decay=0.01)
+        loss = lambda X, y: nn.cross_entropy(model(X), y)
+        step = wrap(lambda X, y: (optimizer.zero_grad(), loss(X, y).backward(), optimizer.step()))
+        for _ in range(6):
+            step(X, y)
+        with pytest.raises(ValueError, match="label"):
+            step(X, y + 1)
+        return model.state_dict(), optimizer.state_dict()
+
+    alike(trained(jit), trained(eager))
+
+
 def test_what_was_read_earlier_stays_as_it_was():
     run = Run(jit)
     run.train()

@@ -16,7 +16,7 @@ from .lowering import Lowering
 from .machine import Module
 from .memory import ARENA, SCRATCH, Buffer, Task, View, aligned, place
 from .operations import role
-from .runtime import FIRST_ARGUMENT, cores, runner, share
+from .runtime import FIRST_ARGUMENT, cores, runner
 
 LONG = 200_000  # elements of work, from which other Python threads get to run meanwhile
 _UFUNCS = {op: function for function, op in NUMPY.items() if isinstance(function, np.ufunc)}
@@ -80,10 +80,11 @@ class Executable:
                 np.ndarray(buffer.content.shape, view.dtype, arena, buffer.offset)[...] = buffer.content
                 buffer.content = None
         scratch = max([place(body, [], SCRATCH) for task in tasks for _, body in task.tiles], default=0)
-        self._scratches = [aligned((scratch,), np.uint8) for _ in range(cores())]
-        self._memory: list[Any] = [arena, self._scratches[0], *[None] * (self._first_state - 2 + states)]
+        self._threads, self._scratch = cores(), scratch
+        scratches = aligned((self._threads * scratch,), np.uint8)
+        self._memory: list[Any] = [arena, scratches, *[None] * (self._first_state - 2 + states)]
         self._bases = np.zeros(len(self._memory), np.int64)
-        self._bases[[ARENA, SCRATCH]] = arena.ctypes.data, self._scratches[0].ctypes.data
+        self._bases[[ARENA, SCRATCH]] = arena.ctypes.data, scratches.ctypes.data
 
     def _link(self, tasks: list[Task]) -> Callable[..., Any]:
         everything = [*tasks, *[inner for task in tasks for _, body in task.tiles for inner in body]]
@@ -93,32 +94,32 @@ class Executable:
         self._module = Module([*declarations, *[f"define i64 @{name}{text}" for text, name in names.items()]])
         addresses = {text: self._module.address(name) for text, name in names.items()}
 
-        def encode(tasks: Sequence[Task], tiles: int = 1) -> tuple[Any, dict[int, Task]]:
-            long = tiles > 1 or sum(task.work for task in tasks) > LONG
-            code, checks = [tiles, long, max(len(task.reads) + len(task.writes) for task in tasks)], {}
-            for task in tasks:
-                if task.step:
-                    checks[len(code)] = task
-                code += [addresses[texts[task]], len(task.reads) + len(task.writes)]
-                for view in task.reads + task.writes:
-                    size = view.dtype.itemsize
-                    assert view.buffer.base is not None
-                    code += [view.buffer.base, view.buffer.offset + view.offset * size, view.per_tile * size]
-            return np.array([*code, 0], np.int64), checks
+        def words(task: Task) -> list[int]:
+            code = [addresses[texts[task]], len(task.reads) + len(task.writes)]
+            for view in task.reads + task.writes:
+                size, buffer = view.dtype.itemsize, view.buffer
+                assert buffer.base is not None
+                code += [buffer.base, buffer.offset + view.offset * size, view.per_tile * size]
+            return code
+
+        def natively(tasks: list[Task]) -> Callable[..., Any]:
+            phases: list[tuple[int, list[Task]]] = []
+            for previous, task in zip([None, *tasks], tasks):
+                if task.tiles or not previous or previous.tiles:
+                    phases += task.tiles or [(1, [task])]
+                else:
+                    phases[-1][1].append(task)
+            code = [(tiles, list(map(words, body))) for tiles, body in phases]
+            long = sum(task.work for task in tasks) > LONG
+            run, positions = runner(code, self._bases, long, self._threads, self._scratch)
+            kernels = [task for _, body in phases for task in body]
+            checks = {position: task for position, task in zip(positions, kernels) if task.step}
+            return partial(_checked, run, checks, self._memory) if checks else run
 
         stages: list[Callable[..., Any]] = []
-        spare = [scratch.ctypes.data for scratch in self._scratches[1:]]
-        for native, group in itertools.groupby(tasks, lambda task: task.kernel is not None):
-            if native:
-                code, checks = encode(list(group))
-                run = partial(runner(), code, self._bases, self._bases)
-                stages.append(partial(_checked, run, checks, self._memory) if checks else run)
-                continue
-            for task in group:
-                stages += [
-                    partial(share, encode(body, n)[0], self._bases, spare * (n > 1)) for n, body in task.tiles
-                ]
-                stages += [] if task.tiles else [_in_python(task, self._memory)]
+        for native, group in itertools.groupby(tasks, lambda task: bool(task.kernel or task.tiles)):
+            some = list(group)
+            stages += [natively(some)] if native else [_in_python(task, self._memory) for task in some]
         if len(stages) == 1:
             return stages[0]
 
@@ -131,25 +132,18 @@ class Executable:
 
 def _write_back(lowering: Lowering, updates: Sequence[tuple[View, View]]) -> None:
     """Have each new value written straight to its home if the old one is dead by then, or else copied."""
-    tasks = lowering.tasks
     made: dict[Buffer, int] = {}
     last_read: dict[Buffer, int] = {}
-    awkward: set[tuple[Buffer, int]] = set()  # read there in some other way than element by element
-    homes = {home.buffer: home for _, home in updates}
     safe = 0  # from here on nothing can raise
-    for time, task in enumerate(tasks):
+    for time, task in enumerate(lowering.tasks):
         for view in task.writes:
             made.setdefault(view.buffer, time)
-        for view in task.reads:
-            last_read[view.buffer] = time
-            if not task.in_place or view != homes.get(view.buffer):
-                awkward.add((view.buffer, time))
+        last_read.update((view.buffer, time) for view in task.reads)
         if task.step and task.step.op.name != "matmul":
             safe = time + 1
     for new, home in updates:
         time, read = made[new.buffer], last_read.get(home.buffer, -1)
-        fits = read < time or (read == time and (home.buffer, time) not in awkward)
-        if fits and time >= safe:
+        if time >= safe and (read < time or (read == time and lowering.tasks[time].may_replace(home, new))):
             new.buffer.base = home.buffer.base
         else:
             lowering.copy(new, home)

@@ -105,11 +105,12 @@ class Vec:
             how = "zext" if self.dtype == BOOL else "sext" if wider else "trunc"
         return self.new(f"{how} {self} to <{self.lanes} x {TYPES[dtype]}>", dtype)
 
-    def pick(self, lanes: Sequence[int]) -> Vec:
+    def pick(self, lanes: Sequence[int], beyond: Vec | None = None) -> Vec:
+        """Lanes past the last are those of `beyond`, or zeros."""
         if list(lanes) == list(range(self.lanes)):
             return self
         order = f"<{len(lanes)} x i32> <{', '.join(f'i32 {lane}' for lane in lanes)}>"
-        return self.new(f"shufflevector {self}, {self.type} zeroinitializer, {order}", None, len(lanes))
+        return self.new(f"shufflevector {self}, {beyond or self.like(0)}, {order}", None, len(lanes))
 
     def padded(self, lanes: int) -> Vec:
         """With zeros after it."""

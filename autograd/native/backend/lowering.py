@@ -12,12 +12,13 @@ from ...program.steps import CHECK, CONSTANT, INPUT, Shape, Step
 from .ir import BOOL, Kernel, blocks
 from .loops import loop_task, revisited
 from .memory import Task, View
-from .operations import REDUCTIONS, SMALL_PRODUCT, role
+from .operations import REDUCTIONS, for_blas, role
 from .products import product_task
 from .rows import rows_task
 from .scalars import MANY, scalar_task
 from .schedule import schedule
-from .tiling import Region, split
+from .tiling import Region, shared_out, split
+from .transposing import transposing_task, turns
 
 
 def _given(view: View, weak: bool = False) -> Step:
@@ -74,6 +75,9 @@ class Lowering:
     def copy(self, view: View, target: View | None = None, add: bool = False) -> View:
         """Copy or add `view` to `target`, by default a new buffer."""
         target = target or View.whole(view.shape, view.dtype)
+        if turns(view, target) and not add:
+            self.tasks.append(transposing_task(view, target))
+            return target
         reads = {_given(v): v for v in ([view, target] if add else [view])}
         step = Step(OPS["add" if add else "positive"], tuple(reads), {}, target.shape, target.dtype)
         self._group([step], reads, {step: target})
@@ -93,7 +97,9 @@ class Lowering:
             outside.append(dict.fromkeys(arg for step in group for arg in step.args if arg not in members))
             stored.update(outside[-1])
         for group, operands in zip(groups, outside):
-            if self.roles[group[0]] in ("map", "reduce"):
+            if not self.in_tile and (region := shared_out(group, self.roles)):
+                self._region(region, stored)
+            elif self.roles[group[0]] in ("map", "reduce"):
                 reads = {arg: self.view(arg) for arg in operands if number(arg) is None}
                 self._group(group, reads, {step: self.view(step) for step in group if step in stored})
             else:
@@ -111,7 +117,7 @@ class Lowering:
 
     def _single(self, step: Step) -> None:
         reads, out, kind = [self.view(arg) for arg in step.args], self.view(step), self.roles[step]
-        if kind == "product" and (self.in_tile or step.size * reads[0].shape[1] <= SMALL_PRODUCT):
+        if kind == "product" and (self.in_tile or not for_blas(step)):
             self.tasks.append(product_task(reads[0], reads[1], out, self.copy))
         elif kind == "rows":
             self.tasks.append(rows_task(step, self._ordered(reads[0]), self._ordered(reads[1]), out))

@@ -98,6 +98,21 @@ class Task:
     work: int = 0  # roughly, in elements
     tiles: list[tuple[int, list[Task]]] = field(default_factory=list)  # (how many, the tasks for each)
 
+    def may_replace(self, old: View, new: View) -> bool:
+        """Whether `new`, which this task writes, may have the memory of `old`, which it reads."""
+        if not (old.shape or self.tiles):
+            return self.in_place
+        for body in [body for _, body in self.tiles] or [[self]]:
+            writes = [
+                (i, view) for i, task in enumerate(body) for view in task.writes if view.buffer is new.buffer
+            ]
+            time, written = writes[0]
+            for i, task in enumerate(body):
+                reads = [replace(view, buffer=new.buffer) for view in task.reads if view.buffer is old.buffer]
+                if reads and (set(reads) != {written} or i > time or (i == time and not task.in_place)):
+                    return False
+        return True
+
 
 def place(tasks: Sequence[Task], kept: Sequence[View], base: int) -> int:
     """Give offsets to the buffers that have none, using dead ones again. Returns the bytes needed."""

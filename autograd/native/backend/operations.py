@@ -16,7 +16,8 @@ from . import elementary
 from .ir import BOOL, F32, F64, I64, TYPES, Vec
 
 FEW = 64  # the C library works on one element at a time: on more than this, NumPy's loops win
-SMALL_PRODUCT = 2_000_000  # multiplications; BLAS takes larger matrix products
+LARGE_PRODUCT = 2**28  # multiplications
+LONG_DOT = 4096  # terms
 
 
 def _maximum(x: Vec, y: Vec) -> Vec:
@@ -116,6 +117,12 @@ def operand_dtypes(step: Step) -> list[DType]:
 
 def compute(step: Step, operands: Sequence[Vec]) -> Vec:
     return ELEMENTWISE[step.op.name][1](*map(Vec.to, operands, operand_dtypes(step)))
+
+
+def for_blas(product: Step) -> bool:
+    """BLAS cuts a large product into blocks for the cache, which also keeps a long sum accurate."""
+    inner = product.args[0].shape[1]
+    return product.size * inner > LARGE_PRODUCT or inner > LONG_DOT
 
 
 def is_view(step: Step) -> bool:

@@ -12,9 +12,11 @@ from typing import NamedTuple
 
 from ...program.steps import Step
 from .loops import domain
+from .operations import for_blas
 
-LONG_AXIS = 512
+LONG_AXIS = 1024
 WORTH_TILING = 400_000  # elements of work
+WORTH_SHARING = 150_000  # in one loop or product
 TILE_BYTES = 32_768  # for the widest value in a tile
 SMALL_WEIGHTS = 70_000  # elements in a product's other operand, which every tile reads again
 
@@ -63,16 +65,38 @@ def _work(step: Step, role: str) -> int:
     return step.args[0].size if role == "reduce" else step.size if role == "map" else 0
 
 
+def _even_part(m: int, most: int, grain: int) -> int:
+    """A multiple of `grain`, and if possible a divisor of `m`, since a remainder doubles the code."""
+    most = max(grain, most - most % grain)
+    return next((size for size in range(most, most // 2, -grain) if m % size == 0), most)
+
+
 def _tile(m: int, cuts: dict[Step, Cut]) -> int:
-    """A multiple of 16, and if possible a divisor of `m`, since a remainder doubles the code."""
     widest = max(x.size * x.dtype.itemsize // m for s in cuts for x in (s, *s.args) if m in x.shape)
     products = any(step.op.name == "matmul" for step in cuts)
-    most = max(TILE_BYTES // widest, 128 if products else 1)
-    most = min(most, m // 4)
-    if most < 16:
-        return most
-    most -= most % 16
-    return next((size for size in range(most, most // 2, -16) if m % size == 0), most)
+    most = min(max(TILE_BYTES // widest, 128 if products else 1), m // 4)
+    return _even_part(m, most, 16 if most >= 16 else 1)
+
+
+def shared_out(group: Sequence[Step], roles: dict[Step, str]) -> Region | None:
+    """One large loop or product, cut into a few parts for the cores to share."""
+    step = group[0]
+    if not (step.shape or roles[step] == "reduce") or sum(_work(s, roles[s]) for s in group) < WORTH_SHARING:
+        return None
+    if roles[step] == "product":
+        if for_blas(step):
+            return None
+        rows, columns = step.shape
+        m, cut = (columns, Cut(1, (None, 1))) if columns >= min(rows, 128) else (rows, Cut(0, (0, None)))
+        cuts = {step: cut}
+    else:
+        m, cuts = next((n for n in domain(step) if n >= 16), 0), {}
+        for step in group if m else ():
+            cuts[step] = _cut(step, roles[step], m, cuts)  # type: ignore[assignment]
+    grain = 16 if roles[step] == "product" or len(domain(step)) == 1 else 1
+    return (
+        Region(m, _even_part(m, min(-(-m // 8), 64 * grain), grain), cuts) if m >= 2 * grain and m else None
+    )
 
 
 def split(steps: Sequence[Step], roles: dict[Step, str]) -> list[list[Step] | Region]:
@@ -101,6 +125,20 @@ def split(steps: Sequence[Step], roles: dict[Step, str]) -> list[list[Step] | Re
             stage[arg] = max(stage[arg], now + bool(whole))
         if step in earlier:
             stage[earlier[step]] = max(stage[earlier[step]], now)
+
+    # Effects, and what they wait for, move up: no state may change in place before the last that can raise.
+    urgent = set(effects)
+    for step in reversed(steps):
+        if step in urgent:
+            urgent.update(step.args)
+    first = max(stage.values()) + 2
+    for step in filter(urgent.__contains__, steps):
+        needs = [*step.args, *([earlier[step]] if step in earlier else [])]
+        now = min([stage[arg] for arg in needs if arg.args or arg in effects], default=first)
+        if step not in cuts:
+            stage[step] = now - now % 2
+        elif roles[step] != "product" and all(arg not in cuts or stage[arg] % 2 == 0 for arg in needs):
+            stage[step] = max(stage[step], now - now % 2)  # it runs whole
 
     stages = defaultdict(list)
     for step in steps:

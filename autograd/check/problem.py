@@ -67,7 +67,10 @@ class Layout:
 
 
 class Problem:
-    """A function at the point `x`. `linearize(x)` gives the pullback that is to be checked."""
+    """A function at the point `x`. `linearize(x)` gives the pullback that is to be checked.
+
+    `rounding(x, upstream)` is what is known of the rounding inside `upstream @ function(x)`.
+    """
 
     def __init__(
         self,
@@ -76,9 +79,10 @@ class Problem:
         x: Array,
         function: Callable[[Array], Array],
         linearize: Callable[[Array], Pullback],
+        rounding: Callable[[Array, Array], float] = lambda x, upstream: 0.0,
     ) -> None:
         self.inputs, self.outputs, self.x = inputs, outputs, x
-        self.function, self.linearize = function, linearize
+        self.function, self.linearize, self.rounding = function, linearize, rounding
         self.y = function(x)
         self.require_testable()
         self.pull = linearize(x)
@@ -148,7 +152,7 @@ class Problem:
         return upstream
 
     def at(self, x: Array) -> Problem:
-        return Problem(self.inputs, self.outputs, x, self.function, self.linearize)
+        return Problem(self.inputs, self.outputs, x, self.function, self.linearize, self.rounding)
 
     def weighted(self, upstream: Array) -> Problem:
         """The scalar `sum(upstream * out)`, whose gradient the rules give for just this upstream."""

@@ -41,22 +41,24 @@ class Recorded:
         def function(x: Array) -> Array:
             return outputs.join(read(out) for _, out in self.results(x))
 
-        return Problem(self.inputs, outputs, self.x, function, self.linearize)
+        return Problem(self.inputs, outputs, self.x, function, self.linearize, self.rounding)
 
     def linearize(self, x: Array, as_given: bool = False) -> Pullback:
         out = joined(self.results(x, as_given))
         sources = [_as_it_is(source) for source in self.sources]
-        return lambda u: self.inputs.join(gradients(out, u.astype(out.dtype).reshape(out.shape)[()], sources))
+        return lambda u: self.inputs.join(gradients(out, _seed(u, out), sources))
 
     def is_finite_as_given(self) -> bool:
         return all(np.isfinite(read(out)).all() for _, out in self.results(self.x, as_given=True))
 
-    def rounding(self, upstream: Array) -> float:
+    def rounding(self, x: Array, upstream: Array) -> float:
         """How far `upstream @ out` may move if every step on the way is off by its last digit."""
-        out = joined(self.results(self.x))
+        out, total = joined(self.results(x)), 0.0
         path = between([source._current() for source in self.sources], out._current())
-        steps = sweep(path, upstream.astype(out.dtype).reshape(out.shape)[()])
-        return EPS * sum(float(np.sum(abs(g * node.saved[0]))) for node, g in steps if node.saved)
+        for node, g in sweep(path, _seed(upstream, out)):
+            if node.op and node.saved and node.op.kind != "move":
+                total += np.nan_to_num(abs(g * node.saved[0]), posinf=0).sum()
+        return float(EPS * total)
 
     def derivative(self, outputs: int) -> Recorded:
         """The gradient as a function, of the inputs and of the upstream gradient."""
@@ -76,6 +78,10 @@ def joined(outs: Results) -> Tensor:
     """All the results as one Tensor of floats."""
     parts = [out if out.dtype.kind == "f" else out.astype(float) for _, out in outs]
     return parts[0] if len(parts) == 1 else np.concatenate([part.reshape(-1) for part in parts])  # type: ignore[return-value]
+
+
+def _seed(upstream: Array, out: Tensor) -> Array:
+    return upstream.astype(out.dtype).reshape(out.shape)[()]
 
 
 def _tensor(x: Any) -> Tensor:
@@ -180,8 +186,7 @@ def _with_integers(
         for attempt in (variables | {path: t}, variables | as_floats):
             try:
                 out = joined(call(attempt))
-                seed = signed(np.random.default_rng(0), out.size).astype(out.dtype).reshape(out.shape)[()]
-                [g] = gradients(out, seed, [t])
+                [g] = gradients(out, _seed(signed(np.random.default_rng(0), out.size), out), [t])
             except RuleShapeError:
                 raise
             except Exception:  # it is used as an index, say, or has no rule

@@ -112,8 +112,6 @@ def _check(subject: Recorded | Handwritten, problem: Problem, order: int, sizes:
             # Several kinks meet here. Each rule is right, but the chain rule promises nothing of their sum.
             search.kinks[entry.i], search.resolution[entry.i] = True, entry.tolerance
             continue
-        if isinstance(subject, Recorded) and not culprit and entry.problem is problem:
-            _require_digits(subject, entry)
         sizes = sizes | {n for s in problem.inputs.slots + problem.outputs.slots for n in (*s.shape, s.size)}
         raise wrong_value(
             problem, entry, faults, order=order, culprit=culprit, shape=misshapen.get(slot), sizes=sizes
@@ -134,17 +132,6 @@ def _blame(subject: Recorded, slot: int) -> tuple[Culprit | None, bool]:
                 return Culprit(step.node.op.name, step.describe(), search.problem, entry), kink
             kink = kink or bool(search.kinks.any())
     return None, kink
-
-
-def _require_digits(subject: Recorded, entry: Entry) -> None:
-    """Every rule is right. So the graph is cut, unless cancellation has left nothing of the function."""
-    problem = entry.problem
-    noise = 32 * subject.rounding(problem.unit(entry.j))
-    if noise > abs(problem.y[entry.j]) / 1000 and noise > entry.miss * (abs(problem.x[entry.i]) or 1):
-        raise GradcheckInconclusive(
-            f"the function is too noisy to test at {problem.point(entry.i)}: cancellation inside it leaves "
-            f"hardly a right digit in {problem.outputs.label(entry.j)}"
-        )
 
 
 def _require_decided(search: Search, testable: Any) -> None:

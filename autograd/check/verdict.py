@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
+from itertools import chain
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -81,8 +82,9 @@ def judge(problem: Problem, i: int, j: int, reach: float = 1.0) -> Entry:
             return entry._replace(left=low, right=high)
     if not (isolated and entry.kink):
         noise = max(EPS * abs(single.y[0]), float(slopes.best.noise[0]), TINY)
-        for hidden in in_function(single, i, (entry.left, entry.right), entry.miss, noise):
-            noise = hidden
+        known = problem.rounding(problem.x, problem.unit(j))
+        for hidden in chain([known], in_function(single, i, (entry.left, entry.right), entry.miss, noise)):
+            noise = max(noise, hidden)
             entry, _ = measure(0.83, noise)
             if entry.agrees:
                 return entry

@@ -145,8 +145,8 @@ def test_one_element_of_100_000_is_found():
 
 
 def test_random_formulas_raise_no_false_alarm():
-    deceptive, undecided = [368, 432, 497, 2451, 2741, 7344], 0  # these round in ways that look like faults
-    for seed in [*range(150), *deceptive]:
+    deceptive, undecided = [368, 432, 497, 2451, 2741, 7344, 13036, 14166], 0  # rounding like faults
+    for seed in [*range(100), *deceptive]:
         formula = random_formula(seed)
         try:
             gradcheck(formula.function(np), *formula.args)

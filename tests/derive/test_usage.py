@@ -122,6 +122,37 @@ def test_a_primitive_that_needs_real_arrays():
         np.testing.assert_allclose(gradients[name], x.grad, strict=True)
 
 
+def test_a_random_primitive_is_not_frozen_into_the_source():
+    rng = np.random.default_rng(0)
+
+    @primitive
+    def noisy(x):
+        return x + rng.normal(size=x.shape)
+
+    [x] = parameters(2)
+    run = compiled(derive(noisy.defvjp(lambda g, out, x: g)(x).sum(), {"x": x}))
+    assert run(x=x.data, noisy=noisy)[0] != run(x=x.data, noisy=noisy)[0]
+
+
+def test_stacking_reads_as_it_was_written():
+    a, b = parameters((), ())
+    S = np.stack([a, b])
+    d = check(np.sum(S**2), locals())
+    assert (d["S"], d["db"]) == ("stack([a, b], axis=0)", "dS[1]")
+
+
+def test_a_large_mask_after_backward():
+    [x] = parameters(2000)
+    [v] = parameters(np.sum(x.data > 0))
+    J = np.sum(x.at[x > 0].set(v) ** 2)
+    J.backward()
+    np.testing.assert_allclose(compiled(derive(J, locals()))(x=x.data, v=v.data)[1]["v"], v.grad)
+    J = np.sum(x.at[x.data > 0].set(v) ** 2)  # a plain array, which nothing keeps
+    J.backward()
+    with pytest.raises(RuntimeError, match="large boolean index"):
+        derive(J)
+
+
 def test_a_primitive_without_a_rule_is_refused():
     with pytest.raises(RuntimeError, match="has no derivative yet"):
         derive(primitive(np.sin)(*parameters(())))

@@ -89,7 +89,7 @@ def _neat(x: Coefficient) -> Coefficient:
     if math.isclose(x, short := float(f"{x:.10g}"), rel_tol=5e-16):
         x = short
     elif abs(x) < 1e3 and math.isclose(x, simple := Fraction(x).limit_denominator(10**4), rel_tol=5e-16):
-        return simple
+        return simple if abs(simple.numerator) <= 12 else x
     return Fraction(x) if x.is_integer() and abs(x) < 2**53 else x
 
 
@@ -285,11 +285,14 @@ def _product(product: Product) -> Term:
 
 
 def _written(value: Coefficient) -> tuple[float, float]:
-    """A numerator and a denominator: 2 * x / 3 and 0.01 * x; a scale of 1 / sqrt(d) stays a divisor."""
+    """A numerator and a denominator: 2 * x / 3 and 0.01 * x; 1 / 4.7 and 1 / sqrt(d) stay divisors."""
     if isinstance(value, Fraction):
         return value.numerator, value.denominator
-    if 1e-6 < value < 1 and len(repr(value)) > 12 and isinstance(square := _neat(value**-2), Fraction):
-        return 1, math.sqrt(square)
+    if 1e-6 < value < 1 and len(repr(value)) > 12:
+        if len(repr(divisor := float(_neat(1 / value)))) <= 12:
+            return 1, divisor
+        if isinstance(square := _neat(value**-2), Fraction):
+            return 1, math.sqrt(square)
     return value, 1
 
 

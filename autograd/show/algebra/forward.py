@@ -68,8 +68,6 @@ class Forward:
         if name is None and self._deserves_a_line(node, term):
             name = self.names.numbered("t")
         if name is None:
-            if term.args and term.dtype == bool:
-                term.node = node  # a mask's values decide the shape of what it picks
             return term
         self.lines.append(_symbol(node, name, term))
         return self.lines[-1]

@@ -72,7 +72,7 @@ class Latex(Text):
             return literal(symbol.name)
         stem, digits, index, suffix = match.groups()
         if len(stem) == 2 and stem.istitle() and not (suffix or GREEK.fullmatch(stem)):  # Wq
-            stem, suffix = stem
+            stem, suffix = stem[0], stem[1]
         is_layer = symbol.shape and stem not in ("t", "g", "c", "p")  # those are only counted
         layer = (digits or index) if is_layer else None
         below = [index if digits else None, suffix] if layer else [digits, index, suffix]

@@ -10,7 +10,7 @@ import numpy as np
 from ...graph import Node
 from ...masks import Masks
 from ...ops import OPS
-from .arrange import arrange, distributed
+from .arrange import arrange, as_product, distributed
 from .forward import Forward, sources_of
 from .mean import find_mean
 from .simplify import Simplifier
@@ -145,11 +145,17 @@ class Reverse:
         """The whole gradient of `node`: a name if the node has one."""
         groups: dict[bool, list[Term]] = {}
         for use, share in self._shares.pop(node)[:: 1 if node.shape else -1]:  # a number's, as in calculus
-            groups.setdefault(self.per_example(use), []).append(self._cut(arrange(tidy(share))))
+            share, per_example = arrange(tidy(share)), self.per_example(use)
+            if (
+                self.m
+                and not (per_example or self.per_example(node))
+                and as_product(share).powers.get(self.m)
+            ):
+                share, per_example = arrange(arithmetic("multiply", share, self.m)), True  # one m for all
+            groups.setdefault(per_example, []).append(self._cut(share))
         sums = []
-        for per_example in sorted(groups, reverse=True):
-            # The cost's share comes before a penalty's.
-            g = self._total(sorted(groups[per_example], key=lambda x: self.m not in symbols_in(x)))
+        for per_example in sorted(groups, reverse=True):  # the cost's share comes before a penalty's
+            g = self._total(groups[per_example])
             if per_example != self.per_example(node):
                 g = self._rescaled(g, per_example)
             sums.append(g)

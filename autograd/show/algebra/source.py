@@ -18,7 +18,7 @@ from ...ops import Op
 from . import prelude
 from .forward import recorded_value
 from .reverse import Reverse
-from .symbolic import UnseenRule, is_built_in, traced
+from .symbolic import UnseenRule, is_built_in, repeatable, traced
 from .terms import Symbol, Term, call, is_number, meaning, substitute
 from .text import Text
 
@@ -129,10 +129,10 @@ def _runnable(term: Term) -> Term:
 
 def _spelled_out(term: Term) -> Term | None:
     """A user's primitive in NumPy's own operations, if it is written in them."""
-    if not hasattr(term.op, "function"):
+    if (function := getattr(term.op, "function", None)) is None:
         return None
     try:
-        inside = traced(term.op.function, [_runnable(x) for x in term.args], term.params)  # type: ignore[union-attr]
+        inside = repeatable(lambda: traced(function, [_runnable(x) for x in term.args], term.params))
     except Exception:  # users' code may fail on a formula in any way
         return None
     return inside if inside.shape == term.shape else None

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, NoReturn
 
 import numpy as np
@@ -12,7 +13,7 @@ from ...ops.reductions import unbroadcast
 from ...primitive import RuleShapeError
 from ...rules import dense, shares_of
 from .prelude import sum_like
-from .terms import Number, Symbol, Term, constant, make, replaced, spread
+from .terms import Number, Symbol, Term, constant, make, number, replaced, spread
 
 
 class Symbolic(Operand):
@@ -65,11 +66,24 @@ def operand(term: Term) -> Value:
 
 def term_of(value: Value) -> Term:
     value = dense(value)
+    if isinstance(value, int | float):
+        return number(value)
     return value.term if isinstance(value, Symbolic) else constant(value)
 
 
 def traced(function: Callable[..., Value], args: Sequence[Term], params: Params) -> Term:
     return term_of(function(*map(operand, args), **params))
+
+
+def repeatable(write: Callable[[], Term]) -> Term:
+    """The formula that a user's code writes, unless it is another each time, as with random numbers."""
+    if (term := write()) is not write():
+        raise TypeError("no one formula describes it")
+    return term
+
+
+def _share(op: Op, i: int, g: Value, saved: Sequence[Value], params: Params) -> Term:
+    return term_of(shares_of(op, [i], g, saved, params)[0][1])
 
 
 def shares(op: Op, wanted: Sequence[int], g: Term, saved: Sequence[Term], params: Params) -> list[Term]:
@@ -81,7 +95,7 @@ def shares(op: Op, wanted: Sequence[int], g: Term, saved: Sequence[Term], params
     found = []
     for i in wanted:
         try:
-            found.append(term_of(shares_of(op, [i], Symbolic(g), values, params)[0][1]))
+            found.append(repeatable(partial(_share, op, i, Symbolic(g), values, params)))
         except RuleShapeError:
             raise
         except Exception as error:  # users' code may fail on a formula in any way

@@ -22,6 +22,7 @@ ARANGE = Op("arange", lambda n: np.arange(n))
 EYE = Op("eye", lambda n: np.eye(n))
 ARRAY = Op("array", lambda values: np.array(values))
 OUTER = Op("outer", np.outer)
+STACK = Op("stack", lambda *parts, axis: np.stack(parts, axis))
 ONE_HOT = Op("one_hot", lambda labels, n: 1.0 * (labels[..., None] % n == np.arange(n)), composite=True)
 
 
@@ -34,7 +35,6 @@ class Term:
         "arranged",
         "collected",
         "dtype",
-        "node",
         "op",
         "params",
         "shape",
@@ -45,7 +45,6 @@ class Term:
         self.op, self.args, self.params = op, args, params
         self.shape, self.dtype = form
         self.size: int = 1 + sum(arg.size for arg in args)  # how many names, numbers and operations
-        self.node: Node | None = None  # the step of the recorded graph that it stands for, if any
         self.arranged: Term | None = None  # what `arrange` made of it
         self.collected: Any = None  # and `collect`
 
@@ -66,7 +65,11 @@ class Term:
         return self.op is not None and self.op.kind == "elementwise"
 
     def known_value(self) -> Value:
-        return self.node.known_value() if self.node else None
+        """The value in the recorded pass, or None if a part of it has been released."""
+        values = [arg.known_value() for arg in self.args]
+        if self.op is None or any(value is None for value in values):
+            return None
+        return self.op.forward(*values, **self.params)
 
     def with_args(self, args: Iterable[Term]) -> Term:
         """The same step on other inputs, which may change its shape only if it is elementwise."""
@@ -91,12 +94,16 @@ class Number(Term):
 class Symbol(Term):
     """A name: for an input or, with a `definition`, for the left side of a line."""
 
-    __slots__ = ("definition", "name", "of")
+    __slots__ = ("definition", "name", "node", "of")
 
     def __init__(self, name: str, form: Form, definition: Term | None = None, of: Symbol | None = None):
         super().__init__(None, (), {}, form)
         self.name, self.definition = name, definition
         self.of = of  # what it is the gradient of
+        self.node: Node | None = None  # the step of the recorded graph that it stands for
+
+    def known_value(self) -> Value:
+        return self.node.known_value() if self.node else None
 
 
 _KNOWN: weakref.WeakValueDictionary[Hashable, Term] = weakref.WeakValueDictionary()
@@ -231,6 +238,8 @@ def _form(op: Op, args: Sequence[Term], params: Params) -> Form:
         return shape, _result_dtype(op, kinds, tuple(params.items()))
     if op is OPS["scatter"]:
         return params["shape"], args[0].dtype
+    if op is OPS["setitem"]:
+        return args[0].form
     if op is OPS["matmul"]:  # which would take as long as the product itself
         a, b = args
         batch = np.broadcast_shapes(a.shape[:-2], b.shape[:-2])
@@ -238,17 +247,22 @@ def _form(op: Op, args: Sequence[Term], params: Params) -> Form:
             a.dtype, b.dtype
         )
     with np.errstate(all="ignore"):
-        result = np.asarray(op.forward(*map(_stand_in, args), **params))
+        masks = [op is OPS["getitem"] and i and x.dtype == bool for i, x in enumerate(args)]
+        values = [_mask(x) if is_mask else _stand_in(x) for x, is_mask in zip(args, masks)]
+        result = np.asarray(op.forward(*values, **params))
     return result.shape, result.dtype
 
 
+def _mask(term: Term) -> Value:
+    if (mask := term.known_value()) is None:
+        raise RuntimeError(
+            "derive cannot tell how many entries a large boolean index picked, for its values have been "
+            "released: keep the mask in a variable, as a Tensor, or write the step with np.where"
+        )
+    return mask
+
+
 def _stand_in(term: Term) -> Value:
-    if isinstance(x := bare(term), Number):
-        return np.broadcast_to(x.value, term.shape)
-    if term.op is ARRAY:
-        return np.array(term.params["values"])
-    if term.dtype == bool and (mask := term.known_value()) is not None:
-        return mask  # as an index, its values decide the shape
     n = term.shape[-1] if term.ndim else 0
     if term.dtype.kind == "f" and term.shape[-2:] == (n, n):  # which `solve` and its like accept
         return np.broadcast_to(np.eye(n, dtype=term.dtype), term.shape)

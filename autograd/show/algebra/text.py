@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from ...ops import indexing
-from .terms import ARANGE, ARRAY, EYE, ONE_HOT, Number, Symbol, Term
+from .terms import ARANGE, ARRAY, EYE, ONE_HOT, STACK, Number, Symbol, Term
 
 COMPARISON, OR, XOR, AND, SUM, PRODUCT, SIGN, POWER, ATOM = range(9)  # how tightly each binds
 INFIX = {
@@ -134,7 +134,7 @@ class Text:
         if term.is_a("setitem"):
             place = self.place(self.index(term.params["index"], iter(term.args[2:])))
             return self.callee(term), [args[0], place, args[1]]
-        if term.is_a("concatenate"):
+        if term.is_a("concatenate") or term.op is STACK:
             args = [f"[{', '.join(args)}]"]
         if term.is_a("cofactors", "product_of_others"):  # their second input only saves work
             args = args[:1]

@@ -13,6 +13,7 @@ from .terms import (
     ARANGE,
     ONE_HOT,
     OUTER,
+    STACK,
     Number,
     Symbol,
     Term,
@@ -64,6 +65,25 @@ def moved_number(term: Term) -> Term | None:
     return None
 
 
+def stacked(term: Term) -> Term | None:
+    """A concatenation of pieces with a new axis is a stack, and a slice that loses its axis an index."""
+    if term.is_a("concatenate"):
+        axis = term.params["axis"]
+        shape = term.shape[:axis] + term.shape[axis + 1 :]
+        pieces = [x.args[0] for x in term.args if x.is_a("reshape", "broadcast_to") and x.shape[axis] == 1]
+        if len(pieces) == len(term.args) and all(x.shape == shape for x in pieces):
+            in_place = all(x.is_a("reshape") or not axis for x in term.args)
+            return make(STACK, pieces, term.params, term.form) if in_place else None
+    if term.is_a("reshape") and (x := term.args[0]).is_a("getitem") and len(x.args) == 1:
+        *before, last = x.params["index"] or [None]
+        axis = len(before)
+        if all(part == ALL for part in before) and isinstance(last, slice) and last.start is not None:
+            one = last.start >= 0 and last.step is None and x.shape[axis] == 1
+            if one and term.shape == x.shape[:axis] + x.shape[axis + 1 :]:
+                return call("getitem", x.args[0], index=(*before, last.start))
+    return None
+
+
 def put_and_taken(term: Term) -> Term | None:
     """What was put at one place is what is found there."""
     if term.is_a("getitem") and (x := term.args[0]).is_a("scatter") and len(x.args) == len(term.args) == 1:
@@ -80,6 +100,11 @@ def neutral(term: Term) -> Term | None:
     if not term.is_a("add", "subtract", "multiply", "divide", "power"):
         return None
     a, b = term.args
+    if term.is_a("divide", "power") and isinstance(a, Number) and isinstance(b, Number) and term.op:
+        with np.errstate(all="ignore"):  # where Python would raise an error
+            value = term.op.forward(np.float64(a.value), b.value)
+        if not np.isfinite(value):
+            return number(value)
     unit = 0 if term.is_a("add", "subtract") else 1
     if is_number(b, unit) and a.dtype.kind == "f":
         return a
@@ -314,6 +339,7 @@ def _implies(a: Term, b: Term) -> bool:
 REWRITES: list[Callable[[Term], Term | None]] = [
     implicit_broadcast,
     moved_number,
+    stacked,
     put_and_taken,
     truth,
     logic,

@@ -2,20 +2,32 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
 
 from ..backward import between
 from ..graph import Node
-from ..ops import OPS
+from ..ops import OPS, Op
 from ..rules import pullback
 from .arguments import parameter_names
 from .problem import Array, Layout, Problem, Pullback, Slot, signed
 from .recorded import Recorded, joined
+from .report import GradcheckInconclusive
+from .search import Search, faults_of
+from .verdict import Entry
 
 SUSPECTS = 12  # how many steps get the full check
+
+
+class Culprit(NamedTuple):
+    """An operation that fails a check of its own."""
+
+    name: str
+    description: str
+    problem: Problem
+    entry: Entry
 
 
 class Step(NamedTuple):
@@ -24,16 +36,20 @@ class Step(NamedTuple):
     node: Node
     position: int
 
-    def describe(self) -> str:
-        op = self.node.op
-        assert op is not None
+    @property
+    def op(self) -> Op:
+        assert self.node.op is not None
+        return self.node.op
+
+    def culprit(self, problem: Problem, entry: Entry) -> Culprit:
+        op, k = self.op, self.position
         names = parameter_names(getattr(op, "function", op.forward), len(self.node.inputs))
         result = f", which computes {self.node.name}" if self.node.name else ""
-        return f"{op.name}{result}: its rule for input {self.position} ({names[self.position]})"
+        return Culprit(op.name, f"{op.name}{result}: its rule for input {k} ({names[k]})", problem, entry)
 
     def problem(self) -> Problem:
-        op, params, saved, k = self.node.op, self.node.params, self.node.saved, self.position
-        assert op is not None and saved is not None
+        op, params, saved, k = self.op, self.node.params, self.node.saved, self.position
+        assert saved is not None
         inputs = Layout([Slot(f"input {k}", np.shape(saved[k + 1]), np.result_type(saved[k + 1]))])
         outputs = Layout([Slot("out", self.node.shape, self.node.dtype)])
 
@@ -63,17 +79,23 @@ class Step(NamedTuple):
         return float(np.nan_to_num([abs(q - claimed) / (abs(q) + size) for q in quotients]).max())
 
 
-def suspects(subject: Recorded, slot: int) -> Iterator[Step]:
-    """The steps between an input and the result, likeliest first: users' own, then those that look off."""
-    out = joined(subject.results(subject.x))
-    path = between([subject.sources[slot]._current()], out._current())
+def blame(subject: Recorded, entry: Entry) -> tuple[Culprit | None, bool]:
+    """The operation at fault for `entry`, if there is one; and whether any operation is at a kink."""
+    out = joined(subject.results(subject.x))._current()
+    sources = [source._current() for source in subject.sources]
+    path = between([sources[subject.inputs.position(entry.i)]], out)
     live = set(path)
     steps = [Step(node, k) for node in reversed(path) for k, x in enumerate(node.inputs) if x in live]
+    if len(steps) == 1 and set(out.inputs) <= set(sources):  # the function is this one operation
+        return steps[0].culprit(entry.problem, entry), False
 
-    def rank(step: Step) -> tuple[bool, float]:
-        op = step.node.op
-        return op is not None and OPS.get(op.name) is not op, step.suspicion()
-
-    ranked = sorted(((rank(step), step) for step in steps), key=lambda pair: pair[0], reverse=True)
+    kink = False
     for built_in in (False, True):
-        yield from [step for (own, _), step in ranked if own != built_in][:SUSPECTS]
+        group = [step for step in steps if (OPS.get(step.op.name) is step.op) == built_in]
+        for step in sorted(group, key=Step.suspicion, reverse=True)[:SUSPECTS]:
+            with suppress(GradcheckInconclusive):
+                search = Search(step.problem())
+                for fault in faults_of(search):
+                    return step.culprit(search.problem, fault), kink
+                kink = kink or bool(search.kinks.any())
+    return None, kink

@@ -106,12 +106,10 @@ def cause(found: Survey, entry: Entry, sizes: set[int]) -> str | None:
 
 
 def misused_upstream(problem: Problem) -> str | None:
-    """A right pullback is linear, so scaling `g` by a power of two scales its result exactly."""
-    once, scaled = problem.gradient, problem.pull(-64 * problem.upstream)
-    odd = abs(scaled + 64 * once) > 1e-6 * abs(scaled) + 1e-300
+    odd = problem.nonlinear()
     if not odd.any():
         return None
-    if np.array_equal(once[odd], scaled[odd]):
+    if np.array_equal(problem.gradient[odd], problem.pull(-2 * problem.upstream)[odd]):
         return "the upstream gradient is ignored: the rule's result must be multiplied by g"
     return "the upstream gradient is partly ignored, or misused: each term must have exactly one factor g"
 

@@ -5,11 +5,12 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from ..primitive import RuleShapeError
+from .blame import Culprit
 from .causes import Survey, cause, misused_upstream, shape_cause, survey
 from .problem import Array, Problem, Slot
 from .report import GradcheckError
@@ -17,15 +18,6 @@ from .search import Search
 from .verdict import Entry
 
 FURTHER = 5  # how many rare faults are tracked down in an input that is too large to survey
-
-
-class Culprit(NamedTuple):
-    """An operation that fails a check of its own."""
-
-    name: str
-    description: str
-    problem: Problem
-    entry: Entry
 
 
 def _error(headline: str, rows: dict[str, str | None], **facts: Any) -> GradcheckError:
@@ -67,7 +59,7 @@ def wrong_value(
     slot = inputs.slots[found.slot]
 
     why = misused_upstream(problem)
-    if culprit:  # the pattern is plainest at the operation itself
+    if culprit and culprit.entry is not first:  # the pattern is plainest at the operation itself
         local = culprit.entry
         why = misused_upstream(culprit.problem) or cause(survey(local.problem, local.i), local, sizes) or why
     why = why or cause(found, entry, sizes) or (None if shape is None else shape_cause(shape, slot.shape))

@@ -167,6 +167,11 @@ class Problem:
             self.inputs, out, self.x, lambda x: (upstream * self.function(x)).sum()[None], linearize
         )
 
+    def nonlinear(self) -> Array:
+        """The inputs whose gradient fails to scale with the upstream one, as every right gradient does."""
+        scaled = self.pull(-64 * self.upstream)  # a power of two, so that it is exact
+        return abs(scaled + 64 * self.gradient) > 1e-6 * abs(scaled) + 1e-300
+
     def is_elementwise(self, span: slice) -> bool:
         """Whether each input in `span` moves the output in the same place, and no other."""
         size = span.stop - span.start

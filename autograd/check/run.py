@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, suppress
+from collections.abc import Callable
+from contextlib import ExitStack
 from typing import Any
 
 import numpy as np
@@ -11,17 +11,15 @@ import numpy as np
 from ..mode import using
 from ..primitive import RuleShapeError
 from .arguments import Arguments, parameter_names
-from .blame import suspects
-from .causes import misused_upstream
-from .explain import Culprit, wrong_in_dtype, wrong_rule_shape, wrong_shape, wrong_value
+from .blame import blame
+from .explain import wrong_in_dtype, wrong_rule_shape, wrong_shape, wrong_value
 from .handwritten import Handwritten
 from .problem import EPS, Problem
 from .recorded import Recorded, recorded
 from .report import GradcheckError, GradcheckInconclusive, Report
 from .scope import Scope
-from .search import Search
+from .search import Search, faults_of
 from .slopes import RATIO
-from .verdict import Entry
 
 
 def gradcheck(
@@ -86,28 +84,17 @@ def _check_orders(subject: Recorded | Handwritten, order: int, sizes: set[int]) 
     return Report(checked, fixed, order, float(resolution), float(largest), list(dict.fromkeys(kinks)))
 
 
-def _faults(search: Search) -> Iterator[Entry]:
-    problem = search.problem
-    if problem.y.size == 1:
-        yield from search
-    if misused_upstream(problem):  # then the Jacobian cannot be taken apart: try whole upstream gradients
-        for scale in (1, -2, -64) if problem.y.size > 1 else (-2, -64):
-            yield from Search(problem.weighted(scale * problem.upstream))
-    if problem.y.size > 1:
-        yield from search
-
-
 def _check(subject: Recorded | Handwritten, problem: Problem, order: int, sizes: set[int]) -> Search:
     misshapen = subject.misshapen if isinstance(subject, Handwritten) else {}
     for k, shape in misshapen.items():
         if np.prod(shape) != 1:  # one number has a meaning, as what every element would get
             raise wrong_shape(problem.inputs.slots[k], shape)
     search = Search(problem)
-    faults, composed = _faults(search), False
+    faults, composed = faults_of(search), False
     for entry in faults:
         slot, culprit = problem.inputs.position(entry.i), None
         if isinstance(subject, Recorded) and not (composed and entry.status == "isolated"):
-            culprit, composed = _blame(subject, slot)
+            culprit, composed = blame(subject, entry)
         if entry.status == "isolated" and composed and not culprit:
             # Several kinks meet here. Each rule is right, but the chain rule promises nothing of their sum.
             search.kinks[entry.i], search.resolution[entry.i] = True, entry.tolerance
@@ -119,19 +106,6 @@ def _check(subject: Recorded | Handwritten, problem: Problem, order: int, sizes:
     for k, shape in misshapen.items():
         raise wrong_shape(problem.inputs.slots[k], shape)
     return search
-
-
-def _blame(subject: Recorded, slot: int) -> tuple[Culprit | None, bool]:
-    """The operation at fault, if there is one; and whether any operation is at a kink."""
-    kink = False
-    for step in suspects(subject, slot):
-        with suppress(GradcheckInconclusive):
-            search = Search(step.problem())
-            for entry in _faults(search):
-                assert step.node.op is not None
-                return Culprit(step.node.op.name, step.describe(), search.problem, entry), kink
-            kink = kink or bool(search.kinks.any())
-    return None, kink
 
 
 def _require_decided(search: Search, testable: Any) -> None:

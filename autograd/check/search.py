@@ -275,6 +275,18 @@ class Search:
             )
 
 
+def faults_of(search: Search) -> Iterator[Entry]:
+    """Those that `search` finds, and those that only show with other upstream gradients."""
+    problem = search.problem
+    if problem.y.size == 1:
+        yield from search
+    if problem.nonlinear().any():  # then the Jacobian cannot be taken apart: try whole upstream gradients
+        for scale in (1, -2, -64) if problem.y.size > 1 else (-2, -64):
+            yield from Search(problem.weighted(scale * problem.upstream))
+    if problem.y.size > 1:
+        yield from search
+
+
 def _power_of_two(x: Array) -> Array:
     """The greatest that is not above `x`; 0 for what is too small to take steps by."""
     return np.where(x > 1e-290, np.ldexp(0.5, np.frexp(x)[1]), 0)

@@ -95,15 +95,19 @@ class Host:
     affair: `jit` does not watch it. It returns a number or a fresh array, always of one shape and dtype.
     """
 
-    __slots__ = ("function",)
+    __slots__ = ("function", "made")
 
     def __init__(self, function: Callable[..., Value]) -> None:
         self.function = function
+        self.made = tick()
 
     def __call__(self, *args: Value, **params: Any) -> Any:
         if tracer := MODE.get().tracer:
             return tracer.call(self, args, params)
         return self.function(*args, **params)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Host, (self.function,)
 
 
 def check(ok: Value, complain: Callable[..., Any], *values: Value) -> None:

@@ -8,7 +8,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from autograd import Tensor
-from autograd.extend import Operand, read
+from autograd.extend import Operand, check, read
 
 _READY = (Operand, np.ndarray)
 
@@ -27,6 +27,11 @@ def refuse_entry(rule: str, ok: Any, values: Any) -> NoReturn:
     else:
         place = f"row {at[0]} holds" if at else "it is"
     raise ValueError(f"{rule}, but {place} {values[at]}")
+
+
+def require(ok: Any, rule: str, values: Any) -> None:
+    """Refuse the first of `values` that is not `ok`, under `jit` too."""
+    check(ok, lambda ok, values: refuse_entry(rule, ok, values), ok, values)
 
 
 def whole(name: str, n: Any, least: int = 1) -> int:

@@ -14,7 +14,7 @@ from numpy.lib.array_utils import normalize_axis_index
 from autograd import Tensor, extend
 from autograd.extend import Operand, check, read
 
-from .checks import operand, refuse_entry
+from .checks import operand, refuse_entry, require
 from .functions import log_softmax
 
 
@@ -92,7 +92,7 @@ def _onehot(y: Any, shape: tuple[int, ...], axis: int) -> Any:
     labels = aligned(y, before + after, "labels", shape)
     onehot = labels.reshape((*before, 1, *after)) == _classes(shape, axis)
     known = onehot.any(axis) if labels.dtype.kind == "f" else (labels >= 0) & (labels < k)
-    _require(known, f"with {k} outputs a label must be a whole number from 0 to {k - 1}", labels)
+    require(known, f"with {k} outputs a label must be a whole number from 0 to {k - 1}", labels)
     return onehot
 
 
@@ -100,7 +100,7 @@ def _loss_of_shares(z: Any, y: Any, axis: int) -> Any:
     shares, log_p = read(y), log_softmax(z, axis)
     _check_targets(shares)
     sums = shares.sum(axis)
-    _require(abs(sums - 1) < 1e-2, "each example's target probabilities must add up to 1", sums)
+    require(abs(sums - 1) < 1e-2, "each example's target probabilities must add up to 1", sums)
     # A class that is not the target counts for 0 even if its logit is -inf, where a product gives NaN.
     masked = (shares == 0) & (read(log_p) == -np.inf)
     if isinstance(masked, Operand) or masked.any():
@@ -144,7 +144,7 @@ def _error(output: Any, target: Any) -> Any:
     a = operand(output)
     y = _target(target, a)
     if not getattr(y, "requires_grad", False):
-        _require(np.isfinite(read(y)), "targets must be finite", read(y))
+        require(np.isfinite(read(y)), "targets must be finite", read(y))
     return a - y
 
 
@@ -155,11 +155,7 @@ def _binary_target(target: Any, output: Any) -> Any:
 
 
 def _check_targets(y: Any) -> None:
-    _require((y >= 0) & (y <= 1), "targets must lie between 0 and 1", y)
-
-
-def _require(ok: Any, rule: str, values: Any) -> None:
-    check(ok, lambda ok, values: refuse_entry(rule, ok, values), ok, values)
+    require((y >= 0) & (y <= 1), "targets must lie between 0 and 1", y)
 
 
 def _not_probabilities(a: Any) -> None:
@@ -169,7 +165,7 @@ def _not_probabilities(a: Any) -> None:
 
 def checked_weights(weights: Any, name: str) -> Any:
     w = operand(weights)
-    _require((read(w) >= 0) & (read(w) < np.inf), f"{name} must be finite and not negative", read(w))
+    require((read(w) >= 0) & (read(w) < np.inf), f"{name} must be finite and not negative", read(w))
     return w
 
 

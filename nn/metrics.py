@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from autograd.extend import read
+from autograd.extend import Operand, read
 
-from .checks import operand, refuse_entry
+from .checks import operand, require
 from .losses import aligned
 
 
@@ -27,16 +27,16 @@ def accuracy(output: Any, target: Any, *, axis: int = -1, logits: bool | None = 
     if single and out.dtype.kind != "f":
         chosen, classes, valid = out, np.inf, True
     elif single:
-        if logits is None:
-            logits = bool(((out < 0) | (out > 1)).any())
-        chosen, classes, valid = out > (0 if logits else 0.5), 2, ~np.isnan(out)
+        are_logits = ((out < 0) | (out > 1)).any() if logits is None else logits
+        chosen, classes, valid = out > np.where(are_logits, 0, 0.5), 2, ~np.isnan(out)
     else:
         y = y.argmax(axis) if y.shape == out.shape else y
         chosen, classes, valid = out.argmax(axis), out.shape[axis], ~np.isnan(out).any(axis)
     y = aligned(y, chosen.shape, "labels", out.shape)
-    if not (known := (y >= 0) & (y < classes) & (y == np.floor(y))).all():
-        refuse_entry(f"a label must be a whole number from 0, and below {classes}", known, y)
-    return float(np.mean((chosen == y) & valid))
+    known = (y >= 0) & (y < classes) & (y == np.floor(y))
+    require(known, f"a label must be a whole number from 0, and below {classes}", y)
+    share = np.mean((chosen == y) & valid)
+    return share if isinstance(share, Operand) else float(share)  # type: ignore[return-value]
 
 
 def r2(output: Any, target: Any) -> float:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -116,4 +117,12 @@ class Recording:
             self.slots[cls, id(holder)] = cls(holder, self.trace, reading)
 
     def call(self, host: Host, args: Sequence[Value], params: Params) -> Value:
-        return self.trace.call(host.function, args, params)
+        # One that this call made would be made anew by the next, so its state must not move on.
+        fresh = host.made > self.start and not isinstance(host.function, partial)
+        watched = Guards(host.function, [], None) if fresh else None
+        out = self.trace.call(host.function, args, params)
+        if watched and watched.broken():
+            raise self.trace.refuse(
+                "jit cannot start a random layer anew on each call: make the layer outside"
+            )
+        return out

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from ..mode import using
-from ..ops import Op, Operand, Params, Value
+from ..ops import OPS, Op, Operand, Params, Value
 from ..ops.indexing import getitem
 from ..values import NUMBERS, as_value
 from .rewrites import REWRITES
@@ -95,19 +95,37 @@ def concrete(value: Value) -> Value:
     return value.value if type(value) is Traced else value
 
 
-def _leaving(what: str, plain: Callable[..., Any]) -> Callable[..., Any]:
+def _leaving(
+    what: str, plain: Callable[..., Any], instead: str = "Choose with np.where(condition, x, y)"
+) -> Callable[..., Any]:
     """A method whose result would be frozen into the program."""
 
     def method(self: Traced, *args: Any, **kwargs: Any) -> Any:
         if self.program.open:
             raise self.program.refuse(
                 f"{what} needs a value that changes from call to call, and jit would freeze it. "
-                "Choose with np.where(condition, x, y), index with np.take(array, i, axis=0), "
-                "or return the value and use it outside the compiled function"
+                f"{instead}, or return the value and use it outside the compiled function"
             )
         return plain(self.value, *args, **kwargs)
 
     return method
+
+
+def _is_weak(x: Any) -> bool:
+    return x.step.weak if type(x) is Traced else type(x) in PYTHON_NUMBERS
+
+
+def _as_python_does(method: Callable[..., Any]) -> Callable[..., Any]:
+    """An operator that NumPy carries out, but that Python's numbers answer with one of their own."""
+
+    def operator(*args: Any) -> Any:
+        out = method(*args)
+        if type(out) is not Traced or not all(map(_is_weak, args)):
+            return out
+        step = out.program.add(OPS["positive"], (out.step,), {}, (), out.dtype, True)
+        return Traced(out.program, step, np.asarray(out.value).item())
+
+    return operator
 
 
 def _in_place(operation: Callable[[Any, Any], Any]) -> Callable[[Traced, Any], Any]:
@@ -193,8 +211,19 @@ class Traced(Operand):
             f"{what} is not supported under jit: call it outside, or wrap it in a @primitive"
         )
 
-    def copy(self, order: str = "C") -> Traced:
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *args: Value, **kwargs: Any) -> Any:
+        out = super().__array_ufunc__(ufunc, method, *args, **kwargs)
+        return (
+            out.astype(out.dtype) if type(out) is Traced and out.step.weak else out
+        )  # never a Python number
+
+    def astype(self, dtype: Any, *, copy: bool = True) -> Any:
+        return self if not copy and self.shape and dtype == self.dtype else super().astype(dtype)
+
+    def copy(self, *_: Any, **__: Any) -> Traced:
         return Traced(self.program, self.step, self.value)
+
+    __copy__ = __deepcopy__ = copy
 
     def setflags(self, write: bool) -> None:
         self.shared = self.shared or not write
@@ -221,6 +250,9 @@ class Traced(Operand):
         package = sys._getframe(1).f_globals.get("__name__", "").partition(".")[0]
         return Traced if package in ("autograd", "nn", "numpy") else type(self.value)
 
+    def __invert__(self) -> Any:
+        return -1 - self if self.step.weak else super().__invert__()
+
     __iadd__ = _in_place(operator.add)
     __isub__ = _in_place(operator.sub)
     __imul__ = _in_place(operator.mul)
@@ -234,11 +266,19 @@ class Traced(Operand):
     __imod__ = _in_place(operator.mod)
 
     __bool__ = _leaving("`if`, `while`, `and`, `or`, min() or max()", bool)
-    __float__ = _leaving("float() or a function of `math`", float)
+    __float__ = _leaving("float() or a function of `math`", float, "Use NumPy's function, such as np.sin")
     __int__ = _leaving("int()", int)
     __round__ = _leaving("round()", round)
-    __index__ = _leaving("an index, a size or a range", operator.index)
-    __array__ = _leaving("making a plain array, indexing one, or printing", np.array)
+    __index__ = _leaving(
+        "an index, a size or a range",
+        operator.index,
+        "Write Tensor(array)[i] for array[i], pass a size as a Python int",
+    )
+    __array__ = _leaving(
+        "making a plain array, indexing one, or printing",
+        np.array,
+        "Write np.stack([a, b]) for np.array([a, b]), Tensor(array)[i] for array[i], and x for np.asarray(x)",
+    )
     __format__ = _leaving("printing", format)
     __str__ = _leaving("printing", str)
     item = _leaving(".item()", lambda value: np.asarray(value).item())
@@ -259,6 +299,9 @@ def _missing(name: str) -> property:
 
     return property(get)
 
+
+for _name in ("lt", "le", "gt", "ge", "eq", "ne", "abs", "floordiv", "rfloordiv", "mod", "rmod"):
+    setattr(Traced, f"__{_name}__", _as_python_does(getattr(Operand, f"__{_name}__")))
 
 for _name in {*dir(np.ndarray), *dir(float)} - {*dir(Traced)}:  # a __getattr__ would slow every lookup
     if not _name.startswith("_"):

@@ -89,6 +89,22 @@ def test_lists_and_tables(alike):
     alike(compiled(frame), f(frame))
 
 
+def test_python_numbers_keep_their_ways(native, alike):
+    narrow = np.ones(1, np.float32)
+    f = lambda x: [(x > 1) + (x > 2), -(x == 3), x > 0, narrow * abs(x % 2), narrow * np.add(x, 1), x // 2]
+    alike(native(f, 0.0)(3.0), f(3.0))
+
+
+def test_a_table_from_outside_is_indexed_as_a_tensor(native):
+    table = np.arange(5.0)
+    assert native(lambda i: Tensor(table)[i], np.int64(0))(np.int64(3)).item() == 3
+
+
+def test_accuracy(native):
+    for output in (np.array([[0.0, 1], [2, 1]]), np.array([0.9, 0.2]), np.array([0.2, -3])):
+        assert native(nn.accuracy, -output, np.zeros(2, int))(output, np.array([1, 0])) == 1
+
+
 def test_isinstance_sees_the_real_type(native):
     f = lambda x, y: (x if isinstance(x, float) else -x) + (y if isinstance(y, np.ndarray) else -y)
     assert native(f, 1.0, np.ones(1))(2.0, np.ones(1)) == 3
@@ -249,13 +265,14 @@ def caught(x):
         (lambda x: Tensor(x)[0].item(), "np.where"),
         (lambda x: max(Tensor(x).data), "np.where"),
         (lambda x: x[x > 0], "np.where"),
-        (lambda x: np.ones(3)[x.argmax()], "np.take"),
+        (lambda x: np.ones(3)[x.argmax()], r"Tensor\(array\)\[i\]"),
+        (lambda x: nn.Dropout(rng=1)(x), "make the layer outside"),
         (lambda x: print(Tensor(x)), "printing"),
         (lambda x: np.fft.fft(x), "np.fft.fft is not supported"),
         (lambda x: x.tobytes(), "tobytes is not supported"),
         (lambda x: Box(x), "cannot build the Box"),
         (add_in_place, "cannot write into an argument"),
-        (caught, "np.where"),
+        (caught, "would freeze"),
     ],
 )
 def test_refusals(f, message):

@@ -29,13 +29,12 @@ class Masks(dict[Node, Value]):
         assert op is not None
         mask = self.pop(node, None)
         if mask is not None:
-            mask = dense(mask)
-            mask = mask if mask.dtype == bool else mask.astype(bool)
+            mask = _as_truth(dense(mask))
         heeding = [i for i in shares if _heeds_masks(node.inputs[i])]
         passed: dict[int, Value] = {}
         if op is where:
             for i in filter(None, heeding):  # the condition itself is not masked
-                taken = np.logical_not(saved[1]) if i == 2 else saved[1] != 0
+                taken = np.logical_not(saved[1]) if i == 2 else _as_truth(saved[1])
                 taken = taken if mask is None else taken & mask
                 passed[i] = taken if np.shape(taken) == node.shape else np.broadcast_to(taken, node.shape)
         elif mask is not None and op.kind == "elementwise":
@@ -55,6 +54,10 @@ class Masks(dict[Node, Value]):
                 part = part if isinstance(part, Scattered) else unbroadcast(part, source.shape)
                 self[source] = add_shares(self[source], part) if source in self else part
             met.add(source)
+
+
+def _as_truth(x: Value) -> Value:
+    return x if getattr(x, "dtype", None) == np.bool_ else x != 0
 
 
 def _heeds_masks(node: Node) -> bool:

@@ -11,9 +11,10 @@ def _matmul(a: Value, b: Value) -> Value:
         return np.matmul(a, b)
     (rows, inner), (other, columns) = a.shape, b.shape
     out = empty((rows, columns), np.result_type(a, b)) if rows * columns >= HUGE else None
-    if inner == other == 1:  # nothing to add up, and BLAS is slow at that
+    # With nothing to add up, BLAS is slow on long rows, and skips the NaNs that it multiplies by a lone 0.
+    if inner == other == 1 and (rows == 1 or not 1 < columns < 4096):
         return np.multiply(a, b, out)
-    return a.dot(b) if out is None else np.matmul(a, b, out)  # dot starts sooner
+    return a.dot(b, out) if out is None or inner == 1 else np.matmul(a, b, out)  # dot starts sooner
 
 
 def _matmul_left(g: Value, out: Value, a: Value, b: Value) -> Value:

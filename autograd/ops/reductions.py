@@ -102,6 +102,10 @@ def unbroadcast(g: Value, shape: tuple[int, ...]) -> Value:
     axis = _repeated_axes(g.shape, shape)
     if not axis:
         return g
-    keepdims = len(axis) > g.ndim - len(shape)
-    g = (total.forward if type(g) is np.ndarray else total)(g, axis=axis, keepdims=keepdims)
+    if type(g) is not np.ndarray:
+        g = total(g, axis=axis, keepdims=len(axis) > g.ndim - len(shape))
+    elif axis == (0,) and g.ndim == 2 and g.dtype.char in "fd" and g.flags.c_contiguous and g.shape[1] > 1:
+        g = np.ones(len(g), g.dtype).dot(g)  # a bias's gradient: NumPy's sum is slow over short rows
+    else:
+        g = np.add.reduce(g, axis)
     return g if g.shape == shape else g.reshape(shape)

@@ -1,5 +1,6 @@
 """Statistics, composed from sums."""
 
+import functools
 from typing import Any
 
 import numpy as np
@@ -29,16 +30,9 @@ def _var(
 
 
 @implements(np.std)
-def _std(
-    a: Value,
-    axis: Any = None,
-    dtype: Any = None,
-    *,
-    ddof: float = 0,
-    keepdims: bool = False,
-    correction: float | None = None,
-) -> Value:
-    return root(_var(a, axis, dtype, ddof=ddof, keepdims=keepdims, correction=correction))
+@functools.wraps(_var)  # for its signature
+def _std(*args: Any, **settings: Any) -> Value:
+    return root(_var(*args, **settings))
 
 
 @implements(np.ptp)

@@ -169,13 +169,8 @@ for axis in ((0,), (1, 2)):
     for keepdims in (False, True):
         settings = {"axis": axis, "keepdims": keepdims}
         own("logsumexp", functools.partial(special.logsumexp, **settings), real(2, 3, 2), **settings)
-own(
-    "class_loss",
-    lambda z, y: -special.log_softmax(z, axis=1)[y],
-    real(2, 3),
-    np.eye(3, dtype=bool)[[2, 0]],
-    axis=(1,),
-)
+ONE_HOT = np.eye(3, dtype=bool)[[2, 0]]
+own("class_loss", lambda z, y: -special.log_softmax(z, axis=1)[y], real(2, 3), ONE_HOT, axis=(1,))
 row("logsumexp", np.logaddexp.reduce, real(3, 2))
 row("log_of_sigmoid", lambda z: np.log(1 - OPS["sigmoid"](z).T[1:]), real(2, 3))
 row("log_of_softmax", lambda z: np.log(OPS["softmax"](z, axis=(1,))[[0, 1], [2, 0]]), real(2, 3))

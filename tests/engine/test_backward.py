@@ -41,7 +41,7 @@ def test_equal_leaves_stay_two():
 
 def test_a_deep_graph_needs_no_recursion_to_differentiate_or_to_free(no_collector):
     x = y = T(0.0)
-    for _ in range(200_000):
+    for _ in range(1_000_000):
         y = y + 1
     y.backward()
     assert x.grad == 1

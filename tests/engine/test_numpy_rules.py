@@ -58,7 +58,7 @@ def test_any_index_sends_the_gradient_back_where_it_read(data):
 @pytest.mark.parametrize("dtype", [np.float16, np.float32, np.float64])
 @pytest.mark.parametrize("shape", [(), (2,)])
 def test_promotion_is_numpys_and_a_gradient_keeps_its_leafs_dtype(function, dtype, shape):
-    a = np.full(shape, 1.5, dtype)
+    a = np.full(shape, 1.5, dtype)[()]
     for other in (2, 2.5, True, np.float32(2), np.float64(2), np.int64(2), np.uint8([3, 4]), [1, 2]):
         for ordered in (lambda x, y: function(x, y), lambda x, y: function(y, x)):
             x = T(a)
@@ -75,6 +75,16 @@ def test_a_narrow_operand_costs_the_gradient_no_digits(function, narrow):
     for ordered in (lambda x, y: function(x, y), lambda x, y: function(y, x)):
         found = gradient(lambda x, f=ordered: f(x, other), [1.3, 0.7])
         close(found, gradient(lambda x, f=ordered: f(x, other.astype(float)), [1.3, 0.7]))
+
+
+@pytest.mark.usefixtures("either_size")
+@pytest.mark.parametrize("rows", [1, 3])
+@pytest.mark.parametrize("inner", [1, 2])
+@pytest.mark.parametrize("columns", [1, 3])
+@np.errstate(invalid="ignore")
+def test_a_product_keeps_the_nans_that_it_multiplies_by_zero(rows, inner, columns):
+    for a, b in ((0.0, np.nan), (np.inf, 0.0)):
+        assert np.isnan(T(np.full((rows, inner), a)) @ np.full((inner, columns), b)).all()
 
 
 def test_a_long_float16_mean_has_a_gradient():

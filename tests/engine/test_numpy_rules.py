@@ -60,10 +60,11 @@ def test_any_index_sends_the_gradient_back_where_it_read(data):
 def test_promotion_is_numpys_and_a_gradient_keeps_its_leafs_dtype(function, dtype, shape):
     a = np.full(shape, 1.5, dtype)[()]
     for other in (2, 2.5, True, np.float32(2), np.float64(2), np.int64(2), np.uint8([3, 4]), [1, 2]):
+        plain = np.array(other) if isinstance(other, list) else other  # a NumPy scalar takes no list
         for ordered in (lambda x, y: function(x, y), lambda x, y: function(y, x)):
             x = T(a)
             out = ordered(x, other)
-            assert isinstance(out, Tensor) and out.dtype == ordered(a, other).dtype
+            assert isinstance(out, Tensor) and out.dtype == ordered(a, plain).dtype
             out.sum().backward()
             assert (x.grad.dtype, x.grad.shape) == (dtype, shape)
 

@@ -55,7 +55,7 @@ class Derivation(Mapping[str, str]):
     """What `derive` returns. Print it, or look up a right-hand side as `d["dZ"]`. Jupyter typesets it."""
 
     def __init__(self, graph: Graph, every: bool) -> None:
-        self._graph, self._every = graph, every
+        self._every = every
         self._reverse = reverse = Reverse(Forward(graph), fold=not every, guards=False)
         self.m = reverse.mean.m if reverse.mean else None
         self._forward = forward_lines(reverse)
@@ -113,7 +113,7 @@ class Derivation(Mapping[str, str]):
 
     def source(self) -> str:
         """A module that needs only NumPy, whose `forward_backward(**leaves)` gives (value, gradients)."""
-        reverse = Reverse(Forward(self._graph), fold=not self._every, guards=True)
+        reverse = Reverse(self._reverse.forward, fold=not self._every, guards=True)
         forward = [reverse.m, *reverse.forward.lines] if reverse.m else reverse.forward.lines
         backward = _needed(reverse)
         return module(reverse, forward, backward, notes(reverse, backward))

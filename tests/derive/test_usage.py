@@ -42,6 +42,14 @@ def test_it_is_the_same_before_and_after_backward_and_an_update(rows):
     assert str(derive(J, locals())) == before
 
 
+def test_source_can_be_asked_for_after_backward_has_released_an_index():
+    [Z], y = parameters((2000, 2)), np.arange(2000) % 2
+    J = -np.log(nn.softmax(Z)[np.arange(2000), y]).mean()
+    d = derive(J, locals())
+    J.backward()
+    np.testing.assert_allclose(compiled(d)(Z=Z.data, y=y)[1]["Z"], Z.grad)
+
+
 def test_an_unnamed_array_is_pointed_out():
     [z], Y = parameters(4), np.array([0.0, 1.0, 1.0, 0.0])
     A = nn.sigmoid(z)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from collections import Counter
 from collections.abc import Iterator
 from itertools import count
@@ -22,6 +23,12 @@ class Names:
             for node in graph.nodes
             if (name := graph.names.get(node))
         }
+
+    def fork(self) -> Names:
+        """Names that go on from these, and take none away from them."""
+        other = copy.copy(self)
+        other._taken, other._numbers = set(self._taken), {}
+        return other
 
     def first_free(self, *wishes: str) -> str:
         for name in wishes:

@@ -52,7 +52,7 @@ class Reverse:
 
     def __init__(self, forward: Forward, fold: bool, guards: bool) -> None:
         self.forward, self.graph, self._fold = forward, forward.graph, fold
-        self._guards = guards
+        self._guards, self._names = guards, forward.names.fork()
         self.singular: dict[str, None] = {}  # the operations whose guards were left out
         self.simplify = Simplifier(forward)
         self.gradients: dict[Symbol, Gradient] = {}
@@ -61,7 +61,7 @@ class Reverse:
         self.mean = find_mean(self.graph)
         self.m: Symbol | None = None
         if self.mean:
-            name = forward.names.first_free("m", "n", "N")
+            name = self._names.first_free("m", "n", "N")
             self.m = Symbol(name, ((), np.dtype(int)), number(self.mean.m))
         self._shares: dict[Node, list[tuple[Node, Term]]] = {}  # each with the step that it came from
         self._upstream: dict[Node, dict[Symbol, None]] = {}
@@ -146,11 +146,8 @@ class Reverse:
         groups: dict[bool, list[Term]] = {}
         for use, share in self._shares.pop(node)[:: 1 if node.shape else -1]:  # a number's, as in calculus
             share, per_example = arrange(tidy(share)), self.per_example(use)
-            if (
-                self.m
-                and not (per_example or self.per_example(node))
-                and as_product(share).powers.get(self.m)
-            ):
+            is_averaged = self.m and as_product(share).powers.get(self.m) == -1
+            if self.m and is_averaged and not (per_example or self.per_example(node)):
                 share, per_example = arrange(arithmetic("multiply", share, self.m)), True  # one m for all
             groups.setdefault(per_example, []).append(self._cut(share))
         sums = []
@@ -187,12 +184,12 @@ class Reverse:
     def _cut(self, term: Term) -> Term:
         if term.size <= LONGEST:
             return term
-        part = Symbol(self.forward.names.numbered("g"), term.form, arrange(term))
+        part = Symbol(self._names.numbered("g"), term.form, arrange(term))
         self.gradients[part] = Gradient(part, [], [arrange(term)])
         return part
 
     def _gradient_symbol(self, of: Symbol) -> Symbol:
-        name = self.forward.names.first_free(f"d{of.name}", f"grad_{of.name}")
+        name = self._names.first_free(f"d{of.name}", f"grad_{of.name}")
         self.gradient_of[of] = Symbol(name, of.form, of=of)
         return self.gradient_of[of]
 
@@ -209,9 +206,7 @@ class Reverse:
         symbol = self._gradient_symbol(of)
         symbol.definition = best
         is_activation = 0 < self._depths.get(of, 0) <= 3 and best.size <= SHORT
-        is_filler = (
-            _is_constant(symbol) and of.definition is not None and of.node not in self.forward.names.of
-        )
+        is_filler = _is_constant(symbol) and of.definition is not None and of.node not in self._names.of
         folded = is_filler or (self._fold and is_activation)
         self.gradients[symbol] = Gradient(symbol, upstream, list(dict.fromkeys([g, written, best])), folded)
         return symbol

@@ -120,7 +120,8 @@ def test_backward_releases_large_arrays(ending, no_collector):
 
 
 def test_a_graph_has_no_cycles(no_collector):
-    gc.collect()
+    while gc.collect():  # what other tests left may take several rounds
+        pass
     x = T([1.0, -2.0])
     a = np.where(x > 0, x, x[0]).sigmoid()
     np.log(1 - a).sum().backward(retain_graph=True)

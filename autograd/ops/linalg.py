@@ -3,7 +3,7 @@
 import numpy as np
 
 from .base import Value, define
-from .memory import HUGE, empty
+from .memory import HUGE, SMALL, empty
 
 
 def _matmul(a: Value, b: Value) -> Value:
@@ -30,7 +30,7 @@ def _matmul_right(g: Value, out: Value, a: Value, b: Value) -> Value:
         return g * a if b.ndim == 1 else a[:, None] * g[..., None, :]
     if b.ndim == 1:
         return a.T @ g if a.ndim == 2 else (a.mT @ g[..., None])[..., 0]
-    if type(b) is np.ndarray and b.flags.fnc:  # as in `X @ W.T`: lay the gradient out as W is
+    if type(b) is np.ndarray and b.size > SMALL and b.flags.fnc:  # as in `X @ W.T`: lay the gradient out as W is
         return matmul(g.mT, a).mT
     return matmul(a.mT, g)
 

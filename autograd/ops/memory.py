@@ -18,10 +18,12 @@ from typing import Any, Literal
 import numpy as np
 
 from .base import Op, Params, Value, recorder_among
+from .threads import shared_map
 
 SMALL = 1024  # a node keeps a value or gradient of up to this many entries for good
 HUGE = 2**16  # entries, from which all this pays
-BLOCK = 2**14  # entries
+BLOCK = 2**15  # entries
+PIECE = 2**16  # entries, at least, in one core's share
 SPARE = 2**27  # bytes that may lie unused, at most
 
 _UFUNCS: dict[Any, np.ufunc] = {  # which can write straight into their result
@@ -98,30 +100,44 @@ def blockwise(
         return function(*values, **params)
     # The gradient of a sum is one number, repeated.
     args = [x.flat[0] if type(x) is np.ndarray and (x.size == 1 or not any(x.strides)) else x for x in values]
-    places = [i for i, x in enumerate(args) if type(x) is np.ndarray]
-    arrays = [np.broadcast_to(args[i], shape) if args[i].shape != shape else args[i] for i in places]
+    arrays = [x if x.shape == shape else np.broadcast_to(x, shape) for x in args if type(x) is np.ndarray]
 
-    def on(blocks: Sequence[Value]) -> Value:
-        for i, block in zip(places, blocks):
-            args[i] = block
-        return function(*args, **params)
+    def among(blocks: Sequence[Value]) -> list[Value]:
+        supply = iter(blocks)
+        return [next(supply) if type(x) is np.ndarray else x for x in args]
 
     with np.errstate(all="ignore"):
-        trial = on([x[(slice(1),) * x.ndim] for x in arrays])
-    unchanged = [x for x, arg in zip(values, args) if arg is trial]  # as in the rules of a sum
+        corners = among([x[(slice(1),) * x.ndim] for x in arrays])
+        trial = function(*corners, **params)
+    unchanged = [x for x, corner in zip(values, corners) if corner is trial]  # as in the rules of a sum
     if unchanged or not np.ndim(trial):
-        return np.broadcast_to(unchanged[0] if unchanged else on(arrays), shape)
+        return np.broadcast_to(unchanged[0] if unchanged else function(*among(arrays), **params), shape)
 
     order = _order(arrays)
     flags: Any = ["external_loop", "buffered"]
-    if summed:
-        steps = np.nditer(arrays, flags, order=order, buffersize=BLOCK)
-        return np.sum([on(blocks if len(arrays) > 1 else [blocks]).sum() for blocks in steps])
-    out = empty(shape, trial.dtype, order)
-    if isinstance(ufunc := _UFUNCS.get(function, function), np.ufunc):
-        return ufunc(*values, out=out)
-    uses: Any = [["readonly"]] * len(arrays) + [["writeonly"]]
-    with np.nditer([*arrays, out], flags, uses, order=order, buffersize=BLOCK) as steps:
-        for *blocks, target in steps:
-            target[...] = on(blocks)
-    return out
+    out = None if summed else empty(shape, trial.dtype, order)
+    ufunc = _UFUNCS.get(function, function)
+
+    def fill(piece: tuple[slice, ...]) -> Value:
+        parts = [x[piece] for x in arrays]
+        if out is None:
+            steps = np.nditer(parts, flags, order=order, buffersize=BLOCK)
+            return np.sum([function(*among(x if len(parts) > 1 else [x]), **params).sum() for x in steps])
+        if isinstance(ufunc, np.ufunc):
+            return ufunc(*among(parts), out=out[piece])
+        uses: Any = [["readonly"]] * len(parts) + [["writeonly"]]
+        with np.nditer([*parts, out[piece]], flags, uses, order=order, buffersize=BLOCK) as steps:
+            for *blocks, target in steps:
+                target[...] = function(*among(blocks), **params)
+
+    sums = shared_map(fill, _pieces(shape, order))
+    return np.sum(sums) if summed else out
+
+
+def _pieces(shape: tuple[int, ...], order: str) -> list[tuple[slice, ...]]:
+    """Indices that cut an array up for the cores. They depend on its shape alone, and so do the results."""
+    count = min(math.prod(shape) // PIECE, 8) or 1
+    axes = range(len(shape))[:: 1 if order == "C" else -1]
+    axis = next((axis for axis in axes if shape[axis] >= count), axes[0])
+    edges = [shape[axis] * i // count for i in range(count + 1)]
+    return [(slice(None),) * axis + (slice(*ends),) for ends in itertools.pairwise(edges)]

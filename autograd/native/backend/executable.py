@@ -10,13 +10,14 @@ from typing import Any
 import numpy as np
 
 from ...ops import NUMPY, OPS, Value
+from ...ops.threads import cores
 from ...program.steps import CALL, CHECK, Program, Step, form_of
 from ...program.tracing import JitError
 from .lowering import Lowering
 from .machine import Module
 from .memory import ARENA, SCRATCH, Buffer, Task, View, aligned, place
 from .operations import role
-from .runtime import FIRST_ARGUMENT, cores, runner
+from .runtime import FIRST_ARGUMENT, runner
 
 LONG = 200_000  # elements of work, from which other Python threads get to run meanwhile
 _UFUNCS = {op: function for function, op in NUMPY.items() if isinstance(function, np.ufunc)}

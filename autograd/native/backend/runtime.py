@@ -14,11 +14,11 @@ from typing import Any
 
 import numpy as np
 
+from ...ops.threads import MOST_THREADS
 from .machine import Module
 from .memory import SCRATCH, aligned
 
 FIRST_ARGUMENT = 2  # in the table of base addresses, after the arena and the scratch
-MOST_THREADS = 8
 PATIENCE = 200  # times that an idle helper yields its core before it sleeps: about 0.1 ms
 _BEDS = 24  # where the helpers' entries start in the team's table
 _API = (
@@ -82,13 +82,6 @@ class _Runtime:
 
 
 _runtime = functools.cache(_Runtime)
-
-
-def cores() -> int:
-    """How many threads share tiles: the cores that we may use, or OMP_NUM_THREADS if that is lower."""
-    usable = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    asked = os.environ.get("OMP_NUM_THREADS", "")
-    return max(1, min(usable, MOST_THREADS, int(asked) if asked.isdigit() else usable))
 
 
 def runner(

@@ -12,6 +12,7 @@ from .mode import MODE
 from .ops import Operand, Value
 from .ops.activations import log_softmax, relu, sigmoid, softmax, softplus
 from .ops.likelihood import class_loss, log_loss, logit_loss
+from .ops.linalg import linear
 from .stable import _logits_of
 from .tensor import Tensor
 from .values import Later
@@ -22,6 +23,7 @@ __all__ = [
     "Operand",
     "check",
     "class_loss",
+    "linear",
     "log_loss",
     "log_softmax",
     "logit_loss",

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from autograd import Tensor
-from autograd.extend import Host
+from autograd.extend import Host, Operand, linear
 
 from . import functions
 from .checks import operand, whole, within
@@ -37,6 +37,8 @@ class Linear(Module):
 
     def forward(self, x: Any) -> Any:
         try:
+            if self.bias is not None and isinstance(x, (Operand, np.ndarray)) and len(x.shape) == 2:
+                return linear(x, self.weight, self.bias)
             z = self.weight.T.__rmatmul__(x)  # x @ W.T, which a DataFrame would try to do by itself
         except ValueError:
             x = operand(x)

@@ -30,9 +30,29 @@ def _matmul_right(g: Value, out: Value, a: Value, b: Value) -> Value:
         return g * a if b.ndim == 1 else a[:, None] * g[..., None, :]
     if b.ndim == 1:
         return a.T @ g if a.ndim == 2 else (a.mT @ g[..., None])[..., 0]
-    if type(b) is np.ndarray and b.size > SMALL and b.flags.fnc:  # as in `X @ W.T`: lay the gradient out as W is
+    if (
+        type(b) is np.ndarray and b.size > SMALL and b.flags.fnc
+    ):  # as in `X @ W.T`: lay the gradient out as W is
         return matmul(g.mT, a).mT
     return matmul(a.mT, g)
 
 
 matmul = define("matmul", _matmul, _matmul_left, _matmul_right, numpy=np.matmul, symbol="@")
+
+
+def _linear(x: Value, W: Value, b: Value) -> Value:
+    z = matmul(x, W.T)
+    if type(z) is type(b) is np.ndarray and z.dtype == b.dtype and b.shape == z.shape[-1:]:
+        return np.add(z, b, z)  # nothing else has seen the product
+    return z + b
+
+
+# A layer, for a matrix `x` with one example per row. As one step it costs a third of what three would.
+linear = define(
+    "linear",
+    _linear,
+    lambda g, out, x, W, b: _matmul_left(g, out, x, W.T),
+    lambda g, out, x, W, b: _matmul_right(g, out, x, W.T).T,
+    lambda g, out, x, W, b: g,
+    composite=True,
+)

@@ -11,6 +11,7 @@ from typing import Any
 from ..graph import Node
 from ..ops import Op
 from ..ops.indexing import getitem
+from ..ops.linalg import linear
 from ..ops.updates import setitem
 from .algebra.local import local_derivative
 from .readings import number
@@ -50,6 +51,8 @@ def expression(node: Node, operands: Sequence[str]) -> str:
         return operands[0] + _index(node, operands[1:])
     if op is setitem:
         return f"{operands[0]}.at{_index(node, operands[2:])}.set({operands[1]})"
+    if op is linear:
+        return "{} @ {}.T + {}".format(*operands)
     if op.symbol == "T" and len(node.shape) <= 2 and not _settings(node):
         return f"{operands[0]}.T"
     if is_sign(op) and len(operands) == 1:
@@ -71,7 +74,7 @@ def label(node: Node, operands: Sequence[str], plain: bool) -> list[str]:
     assert op is not None
     if op is getitem:
         return [_index(node, operands[1:])]
-    if op is setitem:
+    if op is setitem or op is linear:
         return [expression(node, operands)]
     if plain and (not is_sign(op) if len(operands) == 1 else op.symbol in ANY_ORDER):
         return [symbol(op), *_settings(node)]

@@ -170,6 +170,7 @@ for axis in ((0,), (1, 2)):
         settings = {"axis": axis, "keepdims": keepdims}
         own("logsumexp", functools.partial(special.logsumexp, **settings), real(2, 3, 2), **settings)
 ONE_HOT = np.eye(3, dtype=bool)[[2, 0]]
+own("linear", lambda x, W, b: x @ W.T + b, real(2, 3), real(4, 3), real(4))
 own("class_loss", lambda z, y: -special.log_softmax(z, axis=1)[y], real(2, 3), ONE_HOT, axis=(1,))
 row("logsumexp", np.logaddexp.reduce, real(3, 2))
 row("log_of_sigmoid", lambda z: np.log(1 - OPS["sigmoid"](z).T[1:]), real(2, 3))

@@ -10,11 +10,13 @@ from ...graph import Node
 from ...ops import OPS
 from ..naming import Graph
 from .names import Names
+from .symbolic import traced
 from .terms import SHORT_INDEX, Symbol, Term, constant, make, number, parts, pattern, symbols_in
 from .tidy import tidy_top
 
 LONGEST = 32  # names, numbers and operations in an unnamed part of a line
 INDEXING = (OPS["getitem"], OPS["scatter"], OPS["setitem"], OPS["where"])
+PRODUCTS = (OPS["matmul"], OPS["linear"])
 LINEAR = (OPS["add"], OPS["subtract"], OPS["negative"])
 
 
@@ -61,7 +63,10 @@ class Forward:
         op, _, params = node.as_written()
         assert op is not None
         args = [self.terms[x] for x in self.graph.inputs[node]]
-        term = tidy_top(make(op, args, params, (node.shape, node.dtype)))
+        if op is OPS["linear"]:  # written out, as X @ W.T + b
+            term = tidy_top(traced(op.forward, args, params))
+        else:
+            term = tidy_top(make(op, args, params, (node.shape, node.dtype)))
         name = self.names.of.get(node)
         if name is None and node is self.graph.root:
             name = self.names.first_free("J" if math.prod(node.shape) == 1 else "out", "result")
@@ -80,7 +85,7 @@ class Forward:
         has_product = any(part.is_a("matmul") for part in parts(term))
         if len(uses) > 1:
             return term.size > 3 or has_product
-        if uses[0].op and uses[0].op.kind == "other" and uses[0].op is not OPS["matmul"]:
+        if uses[0].op and uses[0].op.kind == "other" and uses[0].op not in PRODUCTS:
             return term.size > 2 and node.requires_grad  # the rules of max and softmax say it again and again
         weighty = has_product or term.size > (6 if len(sources_of(term)) > 2 else 8)
         return weighty and node.requires_grad and not self._is_linear(uses[0], term)
@@ -89,7 +94,7 @@ class Forward:
         assert use.op is not None
         if use.op in (OPS["multiply"], OPS["divide"]):
             return any(x.op is None and not x.shape and not x.requires_grad for x in self.graph.inputs[use])
-        if use.op is OPS["matmul"]:
+        if use.op in PRODUCTS:
             return term.size < 6
         return use.op in LINEAR or use.op.kind in ("move", "sum")
 

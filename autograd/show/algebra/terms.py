@@ -143,7 +143,8 @@ def pattern(array: Any) -> Term | None:
 
 
 def make(op: Op, args: Sequence[Term], params: Params, form: Form | None = None) -> Term:
-    key = (op, tuple(args), _frozen(params) if params else None)
+    # By id: a key that held the inputs would let the collector free only one layer of a formula at a time.
+    key = (op, tuple(map(id, args)), _frozen(params) if params else None)
     term = _KNOWN.get(key)
     if term is None:
         term = _KNOWN[key] = Term(op, tuple(args), params, form or _form(op, args, params))

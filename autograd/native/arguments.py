@@ -20,7 +20,7 @@ def is_input(x: Any) -> bool:
 
 
 def in_columns(x: Any) -> bool:
-    """Whether `x` is laid out as `X.T` is. Its transpose is then the input, so that no copy is needed."""
+    """Whether `x` is laid out as `X.T` is. The input is then its transpose, which needs no copy."""
     return type(x) is np.ndarray and x.flags.f_contiguous and not x.flags.c_contiguous
 
 
@@ -91,12 +91,13 @@ class Arguments:
                 require(
                     f"type({v}) is {{}} and {v}.shape == {x.shape} and {v}.dtype == {{}}", type(x), x.dtype
                 )
-                if in_columns(x):
-                    require(f"{v}.flags.f_contiguous")
-                elif sum(n > 1 for n in x.shape) > 1:
-                    require(f"{v}.flags.c_contiguous or not {v}.flags.f_contiguous")
-                turned = ".T" if in_columns(x) else ""
-                inputs.append(source.fill(f"{{}}({v}{turned})", np.ascontiguousarray) if x.ndim else v)
+                turned = in_columns(x)
+                if x.ndim:
+                    strides = np.empty_like(x, order="F" if turned else "C").strides
+                    source.add(f"if {v}.strides != {strides}:")
+                    source.add(f" if {{}}({v}) != {turned}: return MISS", in_columns)
+                    source.add(f" {v} = {v}.copy({'F' if turned else 'C'!r})")
+                inputs.append(v)
             else:
                 require(f"type({v}) is {{}}", type(x))
                 inputs.append(v)

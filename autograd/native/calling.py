@@ -42,11 +42,12 @@ def compiled_entry(recording: Recording) -> Entry:
             arrays.append(f"r{i}")
         else:
             after.add(f"r{i} = {{}}" + (".item()" if step.weak else "[0]"), next(numbers))
-    before.add(f"{{}}({', '.join(arrays)})", program.run)
+    passed = ", ".join(arrays)
+    before.add(f"if status := {{}}({passed}): {{}}(status, {passed})", program.run, program.fail)
 
     lock = threading.Lock()  # a program has one set of buffers
     entry = Source("e")
-    entry.objects.update(MISS=MISS, program=program)
+    entry.objects["MISS"] = MISS
     entry.include(recording.matcher)
     entry.add("if {}() != {}: return MISS", MODE.get, recording.mode)
     entry.include(recording.guards.source())

@@ -23,11 +23,13 @@ import numpy as np
 
 from ..primitive import Primitive
 from ..program.tracing import JitError
+from ..tree import leaves_with_paths, map_leaves
 from .code import ENGINE, names_in, owner
 from .source import Source, identity, same
 
 SHORT = 8  # items in a container that are tested one by one
 _ABSENT = object()
+_GONE = (AttributeError, LookupError, TypeError, ValueError)  # what a test may raise once things have changed
 _WRAPPED = ("__wrapped__", "__func__", "__self__", "func", "args", "keywords", "fget", "fset")
 _OPERATORS = ("__call__", "__getitem__", "__iter__")
 _MAKING = {"__init__", "__new__", "__post_init__"}
@@ -50,12 +52,20 @@ def _as_function(test: str, count: int) -> Callable[..., Any]:
 def _holds(guard: Guard) -> bool:
     try:
         return bool(_as_function(guard.test, len(guard.objects))(*guard.objects))
-    except (AttributeError, LookupError, ValueError):
+    except _GONE:
         return False
 
 
 def _same_items(container: Any, items: tuple[Any, ...]) -> bool:
     return len(container) == len(items) and all(map(operator.is_, container, items))
+
+
+def _equal_only_if_same(x: Any, depth: int = 3) -> bool:
+    """Not so for numbers, since 1 == True, nor for arrays and Tensors, which compare their values."""
+    if type(x) in (list, dict):
+        items = x.values() if type(x) is dict else x
+        return depth > 0 and all(_equal_only_if_same(item, depth - 1) for item in items)
+    return x is None or type(x) is str or type(x).__eq__ is object.__eq__
 
 
 def _contents(table: Any) -> bytes:
@@ -96,7 +106,7 @@ class Guards:
         tests = [source.fill(guard.test, *guard.objects) for guard in self.guards if guard.always]
         source.add("try:")
         source.lines += [f" if not ({test}): return MISS" for test in tests] or [" pass"]
-        source.add("except (AttributeError, LookupError, ValueError): return MISS")
+        source.add("except {}: return MISS", _GONE)
         return source
 
     def _guard(self, label: str, test: str, *objects: Any, always: bool = True) -> None:
@@ -187,7 +197,10 @@ class Guards:
         return self._guard(label, f"{{0}}.shape == {x.shape} and {test}", x, data, rows)
 
     def _container(self, label: str, x: Any) -> None:
-        if isinstance(x, tuple | frozenset):
+        if type(x) in (list, dict) and _equal_only_if_same(x):  # one comparison, however deep
+            self._guard(label, "{0} == {1}", map_leaves(lambda item: item, x), x)
+            self._pending += [(label + path, item) for path, item in leaves_with_paths(x)]
+        elif isinstance(x, tuple | frozenset):
             self._pending += [(f"{label}[{i}]", item) for i, item in enumerate(x)]
         elif isinstance(x, bytearray) or type(x).__module__ == "array":
             self._guard(label, "bytes({0}) == {1}", x, bytes(x))
@@ -198,7 +211,8 @@ class Guards:
             if len(x) <= SHORT and not isinstance(x, set):
                 self._guard(label, f"len({{0}}) == {len(x)}", x)
                 for key, item in pairs:
-                    self._pin(f"{label}[{key!r}]", "{0}[{1}]", x, key, item)
+                    place = f"{{0}}[{key}]" if type(key) is int else "{0}[{1}]"
+                    self._pin(f"{label}[{key!r}]", place, x, key, item)
                 return
             self._guard(label, "{0}({1}, {2})", _same_items, x, tuple(x))
             if isinstance(x, Mapping):

@@ -42,9 +42,8 @@ def _leaf(value: Value, requires_grad: bool) -> Tensor:
 
 
 def _spent(value: Value) -> Tensor:
-    return wrap(
-        value, Node(Large(value) if value.size > SMALL else value, True, COMPILED, _INSIDE, NO_PARAMS)
-    )
+    kept = Large(value) if value.size > SMALL else value
+    return wrap(value, Node(kept, True, COMPILED, _INSIDE, NO_PARAMS))
 
 
 def _unspent(value: Value, sources: Sequence[Tensor]) -> Tensor:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -22,6 +22,7 @@ from .runtime import FIRST_ARGUMENT, runner
 LONG = 200_000  # elements of work, from which other Python threads get to run meanwhile
 _UFUNCS = {op: function for function, op in NUMPY.items() if isinstance(function, np.ufunc)}
 
+Stage = tuple[Callable[..., Any], dict[int, Task]]  # and the task that each status blames
 State = tuple[Step | None, Step | None]  # its value before a call if that is read, and after if it is written
 
 
@@ -29,7 +30,7 @@ class Executable:
     """Call `run(*arrays)`: one C-ordered array per argument, and then an empty one per result with axes.
 
     Arguments and results without axes are in `numbers`, as arrays of one element. Each piece of state
-    is an array given to `bind`, and is updated in place.
+    is an array given to `bind`, and is updated in place. If `run` returns anything true, pass that to `fail`.
     """
 
     def __init__(
@@ -67,11 +68,15 @@ class Executable:
         numbers = [views[step] for step in (*arguments, *results) if not step.shape]
         self._allocate(lowering.tasks, numbers, len(state))
         self.numbers = [view.array(self._memory[ARENA]).reshape(1) for view in numbers]
+        self._checks: dict[int, Task] = {}
         self.run = self._link(lowering.tasks)
 
     def bind(self, i: int, array: Any) -> None:
         self._memory[self._first_state + i] = array
         self._bases[self._first_state + i] = array.ctypes.data
+
+    def fail(self, status: int, *arrays: Any) -> NoReturn:
+        _fail(self._checks[status], self._memory, arrays)
 
     def _allocate(self, tasks: list[Task], kept: list[View], states: int) -> None:
         arena = aligned((place(tasks, kept, ARENA),), np.uint8)
@@ -103,7 +108,7 @@ class Executable:
                 code += [buffer.base, buffer.offset + view.offset * size, view.per_tile * size]
             return code
 
-        def natively(tasks: list[Task]) -> Callable[..., Any]:
+        def natively(tasks: list[Task]) -> Stage:
             phases: list[tuple[int, list[Task]]] = []
             for previous, task in zip([None, *tasks], tasks):
                 if task.tiles or not previous or previous.tiles:
@@ -115,20 +120,22 @@ class Executable:
             run, positions = runner(code, self._bases, long, self._threads, self._scratch)
             kernels = [task for _, body in phases for task in body]
             checks = {position: task for position, task in zip(positions, kernels) if task.step}
-            return partial(_checked, run, checks, self._memory) if checks else run
+            return run, checks
 
-        stages: list[Callable[..., Any]] = []
+        stages: list[Stage] = []
         for native, group in itertools.groupby(tasks, lambda task: bool(task.kernel or task.tiles)):
             some = list(group)
-            stages += [natively(some)] if native else [_in_python(task, self._memory) for task in some]
+            stages += [natively(some)] if native else [(_in_python(task, self._memory), {}) for task in some]
         if len(stages) == 1:
-            return stages[0]
+            [(run, self._checks)] = stages
+            return run
+        return partial(_in_turn, stages, self._memory)
 
-        def in_turn(*arrays: Any) -> None:
-            for stage in stages:
-                stage(*arrays)
 
-        return in_turn
+def _in_turn(stages: list[Stage], memory: list[Any], *arrays: Any) -> None:
+    for run, checks in stages:
+        if status := run(*arrays):
+            _fail(checks[status], memory, arrays)
 
 
 def _write_back(lowering: Lowering, updates: Sequence[tuple[View, View]]) -> None:
@@ -174,13 +181,12 @@ def _private(values: list[Value]) -> list[Value]:
     return [value.copy()[()] if isinstance(value, np.ndarray) else value for value in values]
 
 
-def _checked(run: Callable[..., int], checks: dict[int, Task], memory: list[Any], *arrays: Any) -> None:
-    if failed := run(*arrays):
-        step, values = checks[failed].step, _private(_values(checks[failed], memory)(arrays))
-        assert step
-        # Either call raises, in the words of the eager error.
-        step.value(*values[1:]) if step.op is CHECK else step.op.forward(*values, **step.params)
-        raise JitError("a check failed in compiled code")
+def _fail(task: Task, memory: list[Any], arrays: tuple[Any, ...]) -> NoReturn:
+    step, values = task.step, _private(_values(task, memory)(arrays))
+    assert step
+    # Either call raises, in the words of the eager error.
+    step.value(*values[1:]) if step.op is CHECK else step.op.forward(*values, **step.params)
+    raise JitError("a check failed in compiled code")
 
 
 def _in_python(task: Task, memory: list[Any]) -> Callable[..., None]:

@@ -13,6 +13,9 @@ from .machine import vector_bytes
 from .memory import Task, View
 from .operations import REDUCTIONS, compute, operand_dtypes
 
+# These are long chains in which each instruction waits for the last, so several vectors go through abreast.
+LENGTHY, ABREAST = ("exp", "log", "log1p", "tanh"), 4
+
 Axis = tuple[int, list[int]]  # its length, and each operand's stride along it
 
 
@@ -71,6 +74,9 @@ class _Loop:
 
         dtypes = {step.dtype for step in steps}
         lanes = vector_bytes() // (8 if F32 not in dtypes and dtypes & {F64, I64} else 4)
+        lengthy = sum(step.op.name in LENGTHY for step in steps)
+        if 0 < lengthy <= ABREAST and math.prod(domain(steps[-1])) >= 4 * ABREAST * lanes:
+            lanes *= ABREAST
         *self.outer, self.inner = _merged_axes(domain(steps[-1]), self.views)
         self.row: Axis = (1, [0] * len(self.views))
         if self.outer and 2 * self.inner[0] <= lanes:

@@ -75,7 +75,7 @@ class Lowering:
     def copy(self, view: View, target: View | None = None, add: bool = False) -> View:
         """Copy or add `view` to `target`, by default a new buffer."""
         target = target or View.whole(view.shape, view.dtype)
-        if turns(view, target) and not add:
+        if turns(view) and not add and (target.shape, target.strides[1]) == (view.shape, 1):
             self.tasks.append(transposing_task(view, target))
             return target
         reads = {_given(v): v for v in ([view, target] if add else [view])}

@@ -16,7 +16,7 @@ from . import elementary
 from .ir import BOOL, F32, F64, I64, TYPES, Vec
 
 FEW = 64  # the C library works on one element at a time: on more than this, NumPy's loops win
-LARGE_PRODUCT = 2**28  # multiplications
+LARGE_PRODUCT = 2**26  # multiplications
 LONG_DOT = 4096  # terms
 
 

@@ -9,7 +9,9 @@ from collections.abc import Callable, Iterator
 from .ir import Kernel, Variable, blocks, combine_lanes
 from .machine import accumulators, vector_bytes
 from .memory import Task, View
+from .transposing import turns
 
+HEAVY = 100_000  # multiplications, from which a full block is worth the code for a remainder
 Copy = Callable[[View], View]  # arranges for a C-ordered copy, and returns it
 
 
@@ -21,13 +23,13 @@ def product_task(a: View, b: View, out: View, copy: Copy) -> Task:
     def strided(view: View) -> int:
         """The extra cost of reading or writing along rows that are not contiguous."""
         rows, columns = view.shape
-        return (
-            0 if columns == 1 or view.strides[1] == 1 else rows * columns * (1 if view.strides[1] <= 4 else 3)
-        )
+        if columns == 1 or view.strides[1] == 1:
+            return 0
+        return rows * columns * (1 if view.strides[1] <= 4 or turns(view) else 3)
 
-    by_rows = m * k * -(-n // lanes) + strided(b) + strided(out)
-    by_columns = n * k * -(-m // lanes) + strided(a.T) + strided(out.T)
-    by_dots = m * n * (-(-k // lanes) + 8) + strided(a) + strided(b.T)
+    by_rows = m * k * -(-n // lanes) + strided(b) + 3 * strided(out)
+    by_columns = n * k * -(-m // lanes) + strided(a.T) + 3 * strided(out.T)
+    by_dots = m * n * (-(-k // lanes) * 5 // 4 + 8) + strided(a) + strided(b.T)
     if by_dots < min(by_rows, by_columns):
         a, b = (copy(view) if strided(view) else view for view in (a, b.T))
         kernel = _dots(a, b, out, lanes)
@@ -36,8 +38,17 @@ def product_task(a: View, b: View, out: View, copy: Copy) -> Task:
             a, b, out = b.T, a.T, out.T
         if strided(b) and a.shape[0] > 4:  # it will be read several times
             b = copy(b)
+        elif _scattered(b) and a.shape[0] >= 48:
+            b = copy(b)
+        if _scattered(a.T) and a.strides[0] == 1 and b.shape[1] >= 64:
+            a = copy(a.T).T
         kernel = _outer_products(a, b, out, lanes)
     return Task([a, b], [out], kernel, work=m * n * k // 2)
+
+
+def _scattered(view: View) -> bool:
+    """Whether it is a narrow part of a wide matrix. Its rows lie far apart, and evict each other from the cache."""
+    return view.shape[0] >= 64 and view.strides[0] >= max(2 * view.shape[1], 128)
 
 
 def _each_block(
@@ -65,7 +76,8 @@ def _outer_products(a: View, b: View, out: View, lanes: int) -> Kernel:
     (m, k), n = a.shape, b.shape[1]
     left, right, result = map(kernel.operand, range(3))
     wide = _block_size(-(-n // lanes), accumulators() // 6)
-    tall = _block_size(m, min(10, accumulators() // wide))
+    tall = min(10, accumulators() // wide)
+    tall = tall if m >= 4 * tall and m * n * k > HEAVY else _block_size(m, tall)
     for width, (panel, columns) in _each_block(kernel, n, wide * lanes, (right, b, 1), (result, out, 1)):
         spans = [range(j, min(j + lanes, width)) for j in range(0, width, lanes)]
         for height, (rows, corner) in _each_block(kernel, m, tall, (left, a, 0), (columns, out, 0)):

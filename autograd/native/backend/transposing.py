@@ -8,11 +8,11 @@ from .memory import Task, View
 BYTES = 32  # in a side of the square; a wider one would not fit in the registers
 
 
-def turns(source: View, target: View) -> bool:
-    if len(source.shape) != 2 or source.shape != target.shape or source.dtype.char not in "fd":
+def turns(source: View) -> bool:
+    """Whether it is a matrix in column order that holds a whole square."""
+    if len(source.shape) != 2 or source.dtype.char not in "fd":
         return False
-    large = min(source.shape) >= BYTES // source.dtype.itemsize
-    return large and source.strides[0] == target.strides[1] == 1 and source.strides[1] != 1
+    return min(source.shape) >= BYTES // source.dtype.itemsize and source.strides[0] == 1 < source.strides[1]
 
 
 def transposing_task(source: View, target: View) -> Task:

@@ -65,7 +65,7 @@ def _equal_only_if_same(x: Any, depth: int = 3) -> bool:
     if type(x) in (list, dict):
         items = x.values() if type(x) is dict else x
         return depth > 0 and all(_equal_only_if_same(item, depth - 1) for item in items)
-    return x is None or type(x) is str or type(x).__eq__ is object.__eq__
+    return x is None or type(x) is str or inspect.getattr_static(type(x), "__eq__") is object.__eq__
 
 
 def _contents(table: Any) -> bytes:

@@ -45,9 +45,9 @@ def no_change(program: Program, step: Step) -> Step | None:
 
 def times_one(program: Program, step: Step) -> Step | None:
     x, y = step.args
-    if not y.args and y.op is CONSTANT and not y.shape and y.value == 1 and _same_form(x, step):
+    if y.op is CONSTANT and not y.shape and y.value == 1 and _same_form(x, step):
         return x
-    if not x.args and x.op is CONSTANT and not x.shape and x.value == 1 and _same_form(y, step):
+    if x.op is CONSTANT and not x.shape and x.value == 1 and _same_form(y, step):
         return y
     return None
 

@@ -14,6 +14,7 @@ import numpy as np
 
 from ..mode import using
 from ..ops import OPS, Op, Operand, Params, Value
+from ..ops.arithmetic import add, multiply
 from ..ops.indexing import getitem
 from ..values import NUMBERS, as_value
 from .rewrites import REWRITES
@@ -168,6 +169,15 @@ class Traced(Operand):
         trace = self.program
         if trace.thread != get_ident():
             return self._hand_over(op, args, params)
+        if op is add or op is multiply:  # the bulk of a graph of scalars, which has very many steps
+            x, y = args
+            if (
+                type(x) is type(y) is Traced
+                and type(x.value) is type(y.value) is np.float64
+                and x.program is y.program
+            ):
+                step = trace.add(op, (x.step, y.step), params, (), x.dtype)
+                return Traced(trace, step, op.forward(x.value, y.value))
         values, steps = [], []
         for arg in args:
             if type(arg) is Traced and arg.program is trace:

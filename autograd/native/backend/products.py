@@ -36,9 +36,7 @@ def product_task(a: View, b: View, out: View, copy: Copy) -> Task:
     else:
         if by_columns < by_rows:
             a, b, out = b.T, a.T, out.T
-        if strided(b) and a.shape[0] > 4:  # it will be read several times
-            b = copy(b)
-        elif _scattered(b) and a.shape[0] >= 48:
+        if a.shape[0] > (4 if strided(b) else 48) and (strided(b) or _scattered(b)):  # read often enough
             b = copy(b)
         if _scattered(a.T) and a.strides[0] == 1 and b.shape[1] >= 64:
             a = copy(a.T).T
@@ -47,7 +45,7 @@ def product_task(a: View, b: View, out: View, copy: Copy) -> Task:
 
 
 def _scattered(view: View) -> bool:
-    """Whether it is a narrow part of a wide matrix. Its rows lie far apart, and evict each other from the cache."""
+    """Whether it is a narrow part of a wide matrix, whose rows evict each other from the cache."""
     return view.shape[0] >= 64 and view.strides[0] >= max(2 * view.shape[1], 128)
 
 

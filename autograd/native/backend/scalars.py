@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterator, Sequence
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,7 @@ import numpy as np
 from ...ops import OPS
 from ...program.rewrites import number
 from ...program.steps import CONSTANT, Step
-from .ir import F64, I64, Kernel, Variable, Vec, combine_lanes
+from .ir import F64, I32, I64, Kernel, Variable, Vec, combine_lanes
 from .machine import vector_bytes
 from .memory import Task, View
 from .operations import compute
@@ -55,7 +56,7 @@ class _Table:
 
     def __init__(self, steps: Sequence[Step], reads: dict[Step, View], writes: dict[Step, View]) -> None:
         self.lanes = vector_bytes() // 8
-        self.uses = Counter(arg for step in steps for arg in step.args)
+        self.uses = Counter(chain.from_iterable([step.args for step in steps]))
         self.uses.update(writes.keys())
         self.reads = {step: i for i, step in enumerate(reads)}
         self.address: dict[Step, int] = {}
@@ -68,8 +69,10 @@ class _Table:
         for batch in self._batches(steps):
             if batch[0] in self.sums:
                 self._sum(batch[0])
-            else:
+            elif len(batch) > 1:
                 self._map(batch)
+            else:
+                self._single(batch[0])
         self.memory += [0.0] * self.lanes
 
     def _batches(self, steps: Sequence[Step]) -> list[list[Step]]:
@@ -78,12 +81,15 @@ class _Table:
         likeness: dict[Step, int] = {}
         known: dict[Any, int] = {}
         for step in steps:
+            key: list[Any] = [step.op, step.dtype.num]
             for arg in step.args:
-                if arg not in likeness:
+                if (like := likeness.get(arg)) is None:
                     shared = arg in self.reads and (uses[arg] >= POPULAR or arg.value is not None)
-                    likeness[arg] = known.setdefault(arg if shared else (arg.dtype, arg.weak), len(known))
-            key = (step.op, step.dtype, *[likeness[arg] for arg in step.args])
-            likeness[step] = known.setdefault(key, len(known))
+                    like = likeness[arg] = known.setdefault(
+                        arg if shared else (arg.dtype, arg.weak), len(known)
+                    )
+                key.append(like)
+            likeness[step] = known.setdefault(tuple(key), len(known))
 
         # A gradient is a chain of additions, one per example. As one sum, it runs along a batch.
         absorbed: set[Step] = set()
@@ -140,30 +146,38 @@ class _Table:
         self, items: list[Step], operands: list[tuple[Step, ...]]
     ) -> tuple[list[Step], list[Strides]]:
         """Like `items` in the order in which their operands lie, and those operands' addresses."""
-        address = self.address
-        keys = [[address.get(s, s.index) for s in row] for row in operands]
-        computed = [i for i, step in enumerate(operands[0]) if step in address]
-        if computed and len(items) > 1:
-            order = sorted(range(len(items)), key=lambda j: [keys[j][i] for i in computed])
-        else:
-            order = sorted(range(len(items)), key=lambda j: items[j].index)
-        columns = [
-            [address[step] for step in column] if i in computed else self._given(column)
-            for i, column in enumerate(zip(*[operands[j] for j in order]))
-        ]
-        return [items[j] for j in order], list(zip(*columns))
+        columns = list(zip(*operands))
+        placed = {
+            i: [*map(self.address.__getitem__, c)] for i, c in enumerate(columns) if c[0] in self.address
+        }
+        keys = list(zip(*placed.values())) or [(step.index,) for step in items]
+        order = sorted(range(len(items)), key=keys.__getitem__)
 
-    def _emit(self, step: Step | None, strides: Strides, length: int, out: int, row: Strides) -> None:
+        def in_order(column: Sequence[Any]) -> tuple[Any, ...]:
+            return tuple(map(column.__getitem__, order))
+
+        rows = [
+            in_order(placed[i]) if i in placed else self._given(in_order(c)) for i, c in enumerate(columns)
+        ]
+        return list(in_order(items)), list(zip(*rows))
+
+    def _emit(self, step: Step | None, strides: Strides, length: int, out: int, row: Sequence[int]) -> None:
         what = step and (step.op, step.dtype, *[(arg.dtype, arg.weak) for arg in step.args])
         kind, _, _ = self.kinds.setdefault((what, strides), (len(self.kinds), step, strides))
         self.code += (kind, length, out, *row, 0, 0)[:WORDS]
+
+    def _single(self, step: Step) -> None:
+        row = [self.address[arg] if arg in self.address else self._given((arg,))[0] for arg in step.args]
+        out = self.address[step] = len(self.memory)
+        self.memory.append(0.0)
+        self._emit(step, (), 1, out, row)
 
     def _map(self, batch: list[Step]) -> None:
         batch, rows = self._arrange(batch, [step.args for step in batch])
         out = len(self.memory)
         self.address.update(zip(batch, range(out, out + len(batch))))
         # Vectors run past the end of a run: into the next one, which is done later, or into this padding.
-        self.memory += [0.0] * (len(batch) + (self.lanes - 1 if len(batch) > 1 else 0))
+        self.memory += [0.0] * (len(batch) + self.lanes - 1)
         for start, length, strides in _runs(rows):
             self._emit(batch[0], strides, length, out + start, rows[start])
 
@@ -204,15 +218,16 @@ def scalar_task(steps: Sequence[Step], reads: dict[Step, View], writes: dict[Ste
     listed: list[tuple[int, int]] = []
 
     def word(pointer: str, i: int) -> str:
-        return kernel.let(f"load i64, ptr {kernel.advance(pointer, I64, i)}")
+        narrow = kernel.let(f"load i32, ptr {kernel.advance(pointer, I32, i)}")
+        return kernel.let(f"zext i32 {narrow} to i64")
 
     def transfer(pairs: list[tuple[int, int]], inward: bool) -> None:
         for dtype in dict.fromkeys(views[i].dtype for i, _ in pairs):
-            start = kernel.advance(transfers, I64, 2 * len(listed))
+            start = kernel.advance(transfers, I32, 2 * len(listed))
             some = [(first + i, address) for i, address in pairs if views[i].dtype == dtype]
             listed.extend(some)
             with kernel.loop(len(some)) as j:
-                pair = kernel.advance(start, I64, j, 2)
+                pair = kernel.advance(start, I32, j, 2)
                 outside, inside = kernel.operand(word(pair, 0)), kernel.advance(memory, F64, word(pair, 1))
                 if inward:
                     kernel.store(kernel.load(outside, dtype, [0]).to(F64), inside, [0])
@@ -221,7 +236,7 @@ def scalar_task(steps: Sequence[Step], reads: dict[Step, View], writes: dict[Ste
 
     transfer(table.loads, inward=True)
     with kernel.loop(len(table.code) // WORDS) as i:
-        instruction = kernel.advance(code, I64, i, WORDS)
+        instruction = kernel.advance(code, I32, i, WORDS)
         kind, length, *starts = [word(instruction, j) for j in range(WORDS)]
         pointers = [kernel.advance(memory, F64, start) for start in starts]
         done, cases = kernel.label(), [kernel.label() for _ in table.kinds]
@@ -237,7 +252,7 @@ def scalar_task(steps: Sequence[Step], reads: dict[Step, View], writes: dict[Ste
         kernel.do(f"{done}:")
     transfer(stores, inward=False)
 
-    tables = [np.array(table.memory), np.array(table.code, I64), np.array(listed, I64)]
+    tables = [np.array(table.memory), np.array(table.code, I32), np.array(listed, I32)]
     return Task(
         [*map(View.holding, tables), *reads.values()], [*writes.values()], kernel, None, True, len(steps)
     )

@@ -8,6 +8,7 @@ from collections.abc import Hashable, Sequence
 from ...program.steps import CALL, CHECK, Step
 from .loops import domain
 from .operations import on_integers
+from .scalars import MANY
 
 LONGEST = 96  # steps in a loop over arrays; beyond that, registers spill and compiling is slow
 
@@ -23,13 +24,27 @@ def _key(step: Step, role: str) -> Hashable:
     """Equal for steps that may share a loop. A table of scalars holds floats, so integers stay out of it."""
     if role not in ("map", "reduce"):
         return step
+    if role == "map" and step.dtype.kind == "f":
+        return step.shape
     return domain(step) or ("integers" if on_integers(step) else ())
 
 
 def schedule(steps: Sequence[Step], roles: dict[Step, str]) -> list[list[Step]]:
-    """Groups of steps in running order: a loop's worth, or one of another kind. Views are left out.
+    """Groups of steps in running order: a loop's worth, or one of another kind. Views are left out."""
+    scalars, others, waiting = [], [], set[Step]()
+    for step in steps:  # a large graph of scalars that waits for nothing else needs no stages
+        if (role := roles[step]) == "given":
+            continue
+        if role == "map" and waiting.isdisjoint(step.args) and _key(step, role) == ():
+            scalars.append(step)
+        else:
+            others.append(step)
+            waiting.add(step)
+    return [scalars, *_staged(others, roles)] if len(scalars) >= MANY else _staged(steps, roles)
 
-    Each step gets a stage, counted back from the end. It starts as late as its uses allow, which puts
+
+def _staged(steps: Sequence[Step], roles: dict[Step, str]) -> list[list[Step]]:
+    """Each step gets a stage, counted back from the end. It starts as late as its uses allow, which puts
     it in the loop that uses it, and then moves up into a loop that makes one of its operands, if it can.
     """
     work = [step for step in steps if roles[step] not in ("given", "view")]

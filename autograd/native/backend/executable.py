@@ -109,16 +109,16 @@ class Executable:
             return code
 
         def natively(tasks: list[Task]) -> Stage:
-            phases: list[tuple[int, list[Task]]] = []
+            phases: list[list[tuple[int, list[Task]]]] = []
             for previous, task in zip([None, *tasks], tasks):
                 if task.tiles or not previous or previous.tiles:
-                    phases += task.tiles or [(1, [task])]
+                    phases.append(task.tiles or [(1, [task])])
                 else:
-                    phases[-1][1].append(task)
-            code = [(tiles, list(map(words, body))) for tiles, body in phases]
+                    phases[-1][0][1].append(task)
+            code = [[(tiles, list(map(words, body))) for tiles, body in phase] for phase in phases]
             long = sum(task.work for task in tasks) > LONG
             run, positions = runner(code, self._bases, long, self._threads, self._scratch)
-            kernels = [task for _, body in phases for task in body]
+            kernels = [task for phase in phases for _, body in phase for task in body]
             checks = {position: task for position, task in zip(positions, kernels) if task.step}
             return run, checks
 

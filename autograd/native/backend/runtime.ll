@@ -3,7 +3,8 @@
 ;
 ; code:  whether to let go of the GIL, the most operands of a kernel, the number of threads (0 if nothing is
 ;        tiled), the bytes of scratch for each, the number of phases; then the phases
-; phase: its number of tiles, where the next phase starts; then its kernels; then 0
+; phase: its number of tiles, where the next phase starts, how many of the tiles are whole, where the kernels
+;        for a shorter last one start; then the kernels for a whole tile, and 0; then those others, and 0
 ; kernel: its address, its number of operands; then (base, offset, bytes per tile) for each
 ; bases: the base addresses
 ; team:  [0] taken by a call, [8] the job, [16] helpers inside it, [24 + 2i] helper i is asleep, [25 + 2i] its lock
@@ -28,14 +29,14 @@ define internal ptr @data(ptr %args, i64 %i) alwaysinline {
   ret ptr %data
 }
 
-; One tile of one phase. Returns 0, or the position in the code of the kernel whose check failed.
-define internal i64 @kernels(ptr %code, i64 %phase, ptr %bases, i64 %tile, i64 %thread) {
+; The kernels from position %first on, for one tile.
+; Returns 0, or the position in the code of the kernel whose check failed.
+define internal i64 @kernels(ptr %code, i64 %first, ptr %bases, i64 %tile, i64 %thread) {
 entry:
   %most = call i64 @word(ptr %code, i64 1)
   %operands = alloca i64, i64 %most
   %scratch = call i64 @word(ptr %code, i64 3)
   %own = mul i64 %scratch, %thread
-  %first = add i64 %phase, 2
   br label %next
 next:
   %at = phi i64 [%first, %entry], [%after, %call]
@@ -104,7 +105,13 @@ take:
   %real = icmp ult i64 %tile, %tiles
   br i1 %real, label %compute, label %wait
 compute:
-  %status = call i64 @kernels(ptr %code, i64 %phase, ptr %bases, i64 %tile, i64 %thread)
+  %whole = call i64 @word(ptr %header, i64 2)
+  %other = call i64 @word(ptr %header, i64 3)
+  %usual = add i64 %phase, 4
+  %short = icmp eq i64 %tile, %whole
+  %first = select i1 %short, i64 %other, i64 %usual
+  %moves = select i1 %short, i64 0, i64 %tile
+  %status = call i64 @kernels(ptr %code, i64 %first, ptr %bases, i64 %moves, i64 %thread)
   %fine = icmp eq i64 %status, 0
   br i1 %fine, label %count, label %fail
 count:
@@ -247,7 +254,7 @@ start:
   %short = icmp eq i64 %flag, 0
   br i1 %short, label %held, label %released
 held:
-  %a = call i64 @kernels(ptr %code, i64 5, ptr %bases, i64 0, i64 0)
+  %a = call i64 @kernels(ptr %code, i64 9, ptr %bases, i64 0, i64 0)
   br label %done
 released:
   %state = call ptr inttoptr (i64 $PyEval_SaveThread to ptr)()
@@ -255,7 +262,7 @@ released:
   %plain = icmp eq i64 %threads, 0
   br i1 %plain, label %single, label %tiled
 single:
-  %b = call i64 @kernels(ptr %code, i64 5, ptr %bases, i64 0, i64 0)
+  %b = call i64 @kernels(ptr %code, i64 9, ptr %bases, i64 0, i64 0)
   br label %back
 tiled:
   %c = call i64 @share(ptr %code, ptr %bases, ptr %team)

@@ -29,7 +29,8 @@ _API = (
     "PyThread_release_lock",
 )
 
-Phase = tuple[int, Sequence[Sequence[int]]]  # its number of tiles, and the words for each of its kernels
+# How many whole tiles there are, and the words for each of their kernels; then likewise for a shorter last one.
+Phase = Sequence[tuple[int, Sequence[Sequence[int]]]]
 
 
 class _MethodDef(ctypes.Structure):
@@ -92,15 +93,19 @@ def runner(
     During a `long` run other Python threads get their turn. Each of `threads` has `scratch` bytes.
     """
     runtime, positions = _runtime(), []
-    tiled = len(phases) > 1 or phases[0][0] > 1
-    most = max(kernel[1] for _, kernels in phases for kernel in kernels)
+    tiled = len(phases) > 1 or sum(tiles for tiles, _ in phases[0]) > 1
+    most = max(kernel[1] for phase in phases for _, kernels in phase for kernel in kernels)
     code = [long or tiled, most, threads if tiled else 0, scratch, len(phases)]
-    for tiles, kernels in phases:
-        code += [tiles, len(code) + 3 + sum(map(len, kernels))]
-        for kernel in kernels:
-            positions.append(len(code))
-            code += kernel
-        code.append(0)
+    for phase in phases:
+        header = len(code)
+        code += [sum(tiles for tiles, _ in phase), 0, phase[0][0], 0]
+        for _, kernels in phase:
+            code[header + 3] = len(code)
+            for kernel in kernels:
+                positions.append(len(code))
+                code += kernel
+            code.append(0)
+        code[header + 1] = len(code)
     if tiled:
         runtime.hire(threads)
     return functools.partial(runtime.run, np.array(code, np.int64), bases, runtime.team), positions

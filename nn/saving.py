@@ -97,7 +97,7 @@ def _digest(arrays: dict[str, Any], metadata: dict[str, str]) -> str:
     layout = [[key, arrays[key].dtype.name, arrays[key].shape] for key in sorted(arrays)]
     digest = hashlib.sha256(json.dumps([texts, layout]).encode())
     for key in sorted(arrays):
-        digest.update(arrays[key].astype(arrays[key].dtype.newbyteorder("<"), copy=False).tobytes())
+        digest.update(arrays[key].astype(arrays[key].dtype.newbyteorder("<"), copy=False).ravel())
     return digest.hexdigest()
 
 

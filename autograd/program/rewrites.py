@@ -58,8 +58,9 @@ def small_power(program: Program, step: Step) -> Step | None:
         return None
     if exponent == 0.5:
         return _like(program, step, "sqrt", x)
-    if exponent == -1 and x.dtype.kind == "f":
-        return _like(program, step, "divide", program.constant(1), x)
+    if -exponent in range(1, 5) and x.dtype.kind == "f":
+        inverse = _like(program, step, "divide", program.constant(1), x)
+        return _like(program, step, "power", inverse, program.constant(-exponent))
     if exponent not in range(1, 9):
         return None
     out = x

@@ -23,15 +23,15 @@ def special(dtype):
 
 
 @pytest.mark.parametrize("dtype", FLOATS)
-@pytest.mark.parametrize("function", [np.exp, np.log, np.log1p, np.tanh])
+@pytest.mark.parametrize("function", [np.exp, np.expm1, np.log, np.log1p, np.tanh, np.sin, np.cos])
 @np.errstate(all="ignore")
 def test_functions_agree_to_a_few_ulp(function, dtype, native):
     rng, size = np.random.default_rng(0), np.dtype(dtype).itemsize
     any_bits = np.frombuffer(rng.bytes(50_000 * size), dtype)
     spreads = [
-        rng.uniform(-scale, scale, 20_000) + centre for scale in (1e-6, 1, 30, 760) for centre in (0, 1)
+        rng.uniform(-scale, scale, 20_000) + centre for scale in (1e-6, 1, 30, 760, 2e6) for centre in (0, 1)
     ]
-    x = np.concatenate([special(dtype), any_bits, *spreads], dtype=dtype)
+    x = np.concatenate([special(dtype), any_bits, np.arange(50_000) * 7 * np.pi / 2, *spreads], dtype=dtype)
     got, expected = native(function, x)(x), function(x.astype(np.longdouble)).astype(dtype)
     finite = np.isfinite(expected)
     np.testing.assert_array_equal(got[~finite], expected[~finite])
@@ -53,9 +53,9 @@ def test_every_elementwise_form_on_special_values(dtype, native):
         assert got.dtype == expected.dtype
         if got.dtype.kind == "f":
             info = np.finfo(dtype)
-            np.testing.assert_allclose(
-                got, expected, 4 * info.eps, info.smallest_subnormal, err_msg=f.__name__
-            )
+            # logaddexp adds two terms that may cancel, in NumPy too, so its error is relative to those.
+            floor = info.eps if f is np.logaddexp else info.smallest_subnormal
+            np.testing.assert_allclose(got, expected, 4 * info.eps, floor, err_msg=f.__name__)
         else:
             np.testing.assert_array_equal(got, expected, f.__name__)
 

@@ -1,13 +1,13 @@
-"""exp, log and their relatives as polynomials without branches, so that they run on whole vectors."""
+"""exp, log, sin and their relatives as polynomials, so that they run on whole vectors."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from ...program.steps import DType
-from .ir import F32, F64, I32, I64, Vec
+from .ir import F32, F64, I32, I64, Variable, Vec
 
 
 class _Format(NamedTuple):
@@ -23,6 +23,9 @@ _FORMATS = {
     F32: _Format(I32, 23, 127, 7, 4, (0.693359375, -2.1219444005469057e-4)),
     F64: _Format(I64, 52, 1023, 13, 10, (0.6931471803691238, 1.9082149292705877e-10)),
 }
+# The first three parts have 33 bits each, so their multiples are exact for angles up to _WIDE.
+_HALF_PI = (1.5707963267341256, 6.077100506303966e-11, 2.0222662487111665e-21, 8.4784276603689e-32)
+_WIDE = 2.0**20
 
 
 def _polynomial(x: Vec, coefficients: Sequence[float]) -> Vec:
@@ -42,15 +45,21 @@ def _at_most(x: Vec, limit: float) -> Vec:
     return (x > limit).choose(limit, x)  # NaN fails the test, and so stays
 
 
+def _nearest_multiple(x: Vec, unit: float) -> tuple[Vec, Vec]:
+    """round(x / unit), as a float and as an integer."""
+    form = _FORMATS[x.dtype]
+    magic = x.like(1.5 * 2.0**form.mantissa)  # adding it rounds, and leaves the integer in the low bits
+    shifted = x.times_plus(1 / unit, magic)
+    return shifted - magic, shifted.bits_as(form.integer) - magic.bits_as(form.integer)
+
+
 def _reduce(x: Vec) -> tuple[Vec, Vec]:
     """(k, q) with exp(x) = 2**k * (1 + q)."""
     form = _FORMATS[x.dtype]
-    magic = x.like(1.5 * 2.0**form.mantissa)  # adding it rounds, and leaves the integer in the low bits
-    shifted = x.times_plus(1 / math.log(2), magic)
-    k = shifted - magic
+    k, integer = _nearest_multiple(x, math.log(2))
     r = k.times_plus(-form.ln2[1], k.times_plus(-form.ln2[0], x))
     tail = _polynomial(r, [1 / math.factorial(n) for n in range(2, form.exp_terms + 1)])
-    return shifted.bits_as(form.integer) - magic.bits_as(form.integer), (r * r).times_plus(tail, r)
+    return integer, (r * r).times_plus(tail, r)
 
 
 def _two_to(k: Vec, dtype: DType) -> Vec:
@@ -65,10 +74,19 @@ def exp(x: Vec) -> Vec:
     return (q + 1) * _two_to(half, x.dtype) * _two_to(k - half, x.dtype)
 
 
-def tanh(x: Vec) -> Vec:
-    k, q = _reduce(_at_most(2 * x.call("fabs"), 44))
+def _small_expm1(x: Vec) -> Vec:
+    """For |x| up to 44."""
+    k, q = _reduce(x)
     scale = _two_to(k, x.dtype)
-    grown = scale.times_plus(q, scale - 1)  # expm1(2|x|), accurate for tiny x too
+    return scale.times_plus(q, scale - 1)
+
+
+def expm1(x: Vec) -> Vec:
+    return (x.call("fabs") < 40).choose(_small_expm1(x).call("copysign", x), exp(x) - 1)
+
+
+def tanh(x: Vec) -> Vec:
+    grown = _small_expm1(_at_most(2 * x.call("fabs"), 44))
     return (grown / (grown + 2)).call("copysign", x)
 
 
@@ -93,3 +111,26 @@ def log1p(x: Vec) -> Vec:
     lost = (x - (whole - 1)) / whole  # what rounding took from 1 + x
     out = log(whole)
     return whole.equals(1).choose(x, lost.equals(lost).choose(out + lost, out))
+
+
+def logaddexp(x: Vec, y: Vec) -> Vec:
+    gap = x.equals(y).choose(0, (x - y).call("fabs"))  # inf - inf would be NaN
+    return (x > y).choose(x, y) + log1p(exp(-gap))
+
+
+def sine(x: Vec, name: Literal["sin", "cos"]) -> Vec:
+    angle = r = x.to(F64)
+    k, quarter = _nearest_multiple(angle, math.pi / 2)
+    for part in _HALF_PI:
+        r = k.times_plus(-part, r)
+    square = r * r
+    odd, even = (
+        square * _polynomial(square, [(-1) ** n / math.factorial(2 * n + first) for n in range(1, 9)])
+        for first in (1, 0)
+    )
+    quarter += int(name == "cos")
+    size = (quarter & 1).equals(0).choose(r.times_plus(odd, r).call("copysign", r), even + 1)
+    out = Variable((quarter & 2).equals(0).choose(size, -size))
+    with x.kernel.if_any(angle.call("fabs") > _WIDE):
+        out.set((angle.call("fabs") > _WIDE).choose(angle.call(name), out.get()))  # the C library's
+    return out.get().to(x.dtype)

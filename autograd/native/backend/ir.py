@@ -190,6 +190,16 @@ class Kernel:
         again = self.let(f"icmp ult i64 {following}, {count}")
         self.do(f"store i64 {following}, ptr {counter}\nbr i1 {again}, label %{top}, label %{end}\n{end}:")
 
+    @contextmanager
+    def if_any(self, flags: Vec) -> Iterator[None]:
+        then, end = self.label(), self.label()
+        bits = self.let(f"bitcast {flags} to i{flags.lanes}")
+        self.do(
+            f"br i1 {self.let(f'icmp ne i{flags.lanes} {bits}, 0')}, label %{then}, label %{end}\n{then}:"
+        )
+        yield
+        self.do(f"br label %{end}\n{end}:")
+
     def fail_unless(self, ok: Vec) -> None:
         good, bad = self.label(), self.label()
         flag = self.let(f"extractelement {ok}, i32 0")

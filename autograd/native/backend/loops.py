@@ -14,7 +14,7 @@ from .memory import Task, View
 from .operations import REDUCTIONS, compute, operand_dtypes
 
 # These are long chains in which each instruction waits for the last, so several vectors go through abreast.
-LENGTHY, ABREAST = ("exp", "log", "log1p", "tanh"), 4
+LENGTHY, ABREAST = ("exp", "expm1", "log", "log1p", "logaddexp", "tanh", "sin", "cos"), 4
 
 Axis = tuple[int, list[int]]  # its length, and each operand's stride along it
 

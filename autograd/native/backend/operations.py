@@ -15,7 +15,6 @@ from ...program.steps import DType, Step
 from . import elementary
 from .ir import BOOL, F32, F64, I64, TYPES, Vec
 
-FEW = 64  # the C library works on one element at a time: on more than this, NumPy's loops win
 LARGE_PRODUCT = 2**26  # multiplications
 LONG_DOT = 4096  # terms
 
@@ -32,7 +31,13 @@ def _intrinsic(name: str) -> Callable[..., Vec]:
     return lambda x, *others: x.call(name, *others)
 
 
-_C_LIBRARY = {"power": "pow", "sin": "sin", "cos": "cos"}
+# LLVM's names. Where the processor has no instruction, it calls the C library for each element.
+_INTRINSICS = {
+    **{"absolute": "fabs", "power": "pow", "arctan2": "atan2"},
+    **{f"arc{name}": f"a{name}" for name in ("sin", "cos", "tan")},
+    **{name: name for name in ("sqrt", "fabs", "floor", "ceil", "rint", "trunc", "copysign")},
+    **{name: name for name in ("tan", "sinh", "cosh", "exp2", "log2", "log10")},
+}
 
 # name: (the kinds of dtype that it works in, its instructions)
 ELEMENTWISE: dict[str, tuple[str, Callable[..., Vec]]] = {
@@ -48,10 +53,11 @@ ELEMENTWISE: dict[str, tuple[str, Callable[..., Vec]]] = {
     "log": ("f", elementary.log),
     "log1p": ("f", elementary.log1p),
     "tanh": ("f", elementary.tanh),
-    "sqrt": ("f", _intrinsic("sqrt")),
-    "floor": ("f", _intrinsic("floor")),
-    "ceil": ("f", _intrinsic("ceil")),
-    "absolute": ("f", _intrinsic("fabs")),
+    "expm1": ("f", elementary.expm1),
+    "logaddexp": ("f", elementary.logaddexp),
+    "sin": ("f", lambda x: elementary.sine(x, "sin")),
+    "cos": ("f", lambda x: elementary.sine(x, "cos")),
+    "reciprocal": ("f", lambda x: x.like(1) / x),
     "sign": ("fi", lambda x: (x > 0).choose(1, (x < 0).choose(-1, x + 0))),
     "maximum": ("fi", _maximum),
     "minimum": ("fi", _minimum),
@@ -67,12 +73,13 @@ ELEMENTWISE: dict[str, tuple[str, Callable[..., Vec]]] = {
     "invert": ("ib", operator.invert),
     "logical_and": ("b", operator.and_),
     "logical_or": ("b", operator.or_),
+    "logical_xor": ("b", operator.xor),
     "logical_not": ("b", operator.invert),
     "isnan": ("f", lambda x: x.differs(x)),
     "isinf": ("f", lambda x: x.call("fabs").equals(math.inf)),
     "isfinite": ("f", lambda x: x.call("fabs") < math.inf),
     "where": ("fib", Vec.choose),
-    **{name: ("f", _intrinsic(function)) for name, function in _C_LIBRARY.items()},
+    **{name: ("f", _intrinsic(function)) for name, function in _INTRINSICS.items()},
 }
 _TESTS = {
     "less",
@@ -149,10 +156,7 @@ def role(step: Step) -> str:
         return "python"
     if name in ELEMENTWISE:
         rounds = step.dtype.kind == "i" and name == "truncate" and args[0].dtype.kind == "f"
-        slow = name in _C_LIBRARY and step.size > FEW
-        return (
-            "map" if working_dtype(step).kind in ELEMENTWISE[name][0] and not (rounds or slow) else "python"
-        )
+        return "map" if working_dtype(step).kind in ELEMENTWISE[name][0] and not rounds else "python"
     if name in REDUCTIONS and step.dtype.kind in REDUCTIONS[name][0]:
         return "reduce"
     if name == "matmul" and step.dtype.kind == "f" and all(len(arg.shape) == 2 for arg in args):

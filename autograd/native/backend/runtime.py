@@ -29,7 +29,7 @@ _API = (
     "PyThread_release_lock",
 )
 
-# How many whole tiles there are, and the words for each of their kernels; then likewise for a shorter last one.
+# How many whole tiles there are, and the words of each of their kernels; then the same for a shorter one.
 Phase = Sequence[tuple[int, Sequence[Sequence[int]]]]
 
 

@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from ...program.steps import Step
-from .loops import domain
+from .loops import LENGTHY, domain
 from .operations import for_blas
 
 LONG_AXIS = 1024
@@ -62,7 +62,9 @@ def _cut(step: Step, role: str, m: int, cuts: dict[Step, Cut]) -> Cut | None:
 def _work(step: Step, role: str) -> int:
     if role == "product":
         return step.size * step.args[0].shape[1] // 4
-    return step.args[0].size if role == "reduce" else step.size if role == "map" else 0
+    if role == "map":
+        return step.size * (10 if step.op.name in LENGTHY else 1)
+    return step.args[0].size if role == "reduce" else 0
 
 
 def _even_part(m: int, most: int, grain: int) -> int:

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from .graph import tick
+from .graph import Node, tick
 from .mode import MODE
-from .ops import Operand, Value
+from .ops import OPS, Operand, Value
 from .ops.activations import log_softmax, relu, sigmoid, softmax, softplus
 from .ops.likelihood import class_loss, log_loss, logit_loss
 from .ops.linalg import linear
@@ -54,9 +54,26 @@ def write(leaf: Tensor, value: Value) -> None:
 
 
 def squashed_by(x: Any) -> str | None:
-    """Which of "sigmoid" and "softmax" made the Tensor `x`, if either did."""
-    logits = _logits_of(x)
-    return logits.op.name if logits else None
+    """Which of "sigmoid" and "softmax" made the Tensor `x`, if either did, by name or spelled out."""
+    if logits := _logits_of(x):
+        return logits.op.name
+    node = x._last if isinstance(x, Tensor) else None
+    while node and node.op and node.op.kind == "move" and len(node.inputs) == 1:
+        node = node.inputs[0]
+    if not node or node.op is not OPS["divide"]:
+        return None
+    top, bottom = node.inputs
+    below = list(map(_outline, bottom.inputs))
+    if bottom.op is OPS["add"] and 1 in below and tuple in map(type, below) and _outline(top) in below:
+        return "sigmoid"  # 1 / (1 + e) or e / (1 + e)
+    return (
+        "softmax" if bottom.op is OPS["sum"] and top.op is OPS["exp"] and below == [_outline(top)] else None
+    )
+
+
+def _outline(node: Node) -> Any:
+    """A number itself, the inputs of an exponential, and None for anything else."""
+    return node.inputs if node.op is OPS["exp"] else node.value if type(node.value) in (int, float) else None
 
 
 class Cell:

@@ -64,7 +64,7 @@ class Objective:
         if loss is not None and not callable(loss):
             raise TypeError(f"loss is a function such as nn.mse, not {loss!r}")
         self.model, y = model, data.y
-        with model.in_mode(training=False), no_grad():
+        with model.in_mode(training=False):  # recorded, to see what it ends in
             output = model(data.X[:2])
         self.sample = np.atleast_1d(read(output))[:1]  # one row of outputs
         end = squashed_by(output)

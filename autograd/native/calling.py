@@ -46,13 +46,24 @@ def compiled_entry(recording: Recording) -> Entry:
     before.add(f"if status := {{}}({passed}): {{}}(status, {passed})", program.run, program.fail)
 
     lock = threading.Lock()  # a program has one set of buffers
-    entry = Source("e")
-    entry.objects["MISS"] = MISS
-    entry.include(recording.matcher)
-    entry.add("if {}() != {}: return MISS", MODE.get, recording.mode)
+    entry = _for_like_calls(recording)
     entry.include(recording.guards.source())
     entry.add("with {}:", lock)
     entry.include(before, " ")
     entry.include(after, " ")
     entry.include(results.source)
     return entry.function("args, kwargs")
+
+
+def eager_entry(recording: Recording, function: Callable[..., Any]) -> Entry:
+    entry = _for_like_calls(recording)
+    entry.add("return {}(*args, **kwargs)", function)
+    return entry.function("args, kwargs")
+
+
+def _for_like_calls(recording: Recording) -> Source:
+    entry = Source("e")
+    entry.objects["MISS"] = MISS
+    entry.include(recording.matcher)
+    entry.add("if {}() != {}: return MISS", MODE.get, recording.mode)
+    return entry

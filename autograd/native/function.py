@@ -5,7 +5,6 @@ from __future__ import annotations
 import functools
 import gc
 import warnings
-from collections import deque
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 from typing import Any, NamedTuple, ParamSpec, TypeVar
@@ -15,7 +14,7 @@ from ..program.tracing import JitError, concrete
 from ..tensor import Tensor
 from ..tree import leaves
 from .arguments import Arguments
-from .calling import MISS, Entry, compiled_entry
+from .calling import MISS, Entry, compiled_entry, eager_entry
 from .guards import Guards
 from .recording import Recording
 from .results import has_graph
@@ -59,7 +58,7 @@ class _Versions:
         self.function = function
         self.entries: list[Entry] = []
         self.latest: Entry = lambda args, kwargs: MISS
-        self.sightings: deque[_Sighting] = deque(maxlen=PROGRAMS // 2)
+        self.sightings: list[_Sighting] = []
         self.returns_graph: dict[Hashable, bool] = {}
         self.traces = self.rest = 0
 
@@ -98,20 +97,15 @@ class _Versions:
         signature = arguments.signature, MODE.get()
         similar = [seen for seen in self.sightings if seen.signature == signature]
         unchanged = [seen for seen in similar if not seen.changed and not seen.guards.broken()]
-        guards = Guards(
-            self.function, arguments.fixed(), self.sightings[-1].guards if self.sightings else None
-        )
+        fixed, earlier = arguments.fixed(), self.sightings[-1].guards if self.sightings else None
+        guards = Guards(self.function, fixed, earlier)
         recording = Recording(self.function, arguments, guards)
-        alive = (
-            arguments.fixed(),
-            [slot.holder for slot in recording.slots.values()],
-            recording.results.source,
-        )
+        alive = fixed, [slot.holder for slot in recording.slots.values()], recording.results.source
         now = _Sighting(signature, guards, guards.broken(), recording.found(), recording.did(), alive)
         twin = next((seen for seen in unchanged if seen.found == now.found), None)
 
         if now.changed:
-            _forget_stand_ins(Guards(self.function, arguments.fixed(), guards))
+            _forget_stand_ins(Guards(self.function, fixed, guards))
         if now.changed and similar and similar[-1].changed:
             recording.undo()
             raise JitError(
@@ -126,15 +120,25 @@ class _Versions:
             )
         out = recording.result()
         if twin and not now.changed:
-            self.sightings = deque(
-                [seen for seen in self.sightings if seen is not twin], self.sightings.maxlen
-            )
-            self._keep(compiled_entry(recording))
+            self.sightings = [seen for seen in self.sightings if seen is not twin]
+            self._keep(self._entry(recording))
         else:
             self._back_off(similar)
-            self.sightings.append(now)
+            self.sightings = [*self.sightings, now][-PROGRAMS // 2 :]
         self.traces += 1
         return out
+
+    def _entry(self, recording: Recording) -> Entry:
+        steps = recording.trace.steps  # a rough lower bound on what an eager call takes, in microseconds
+        eager = 20 + len(steps) + sum([step.size * step.dtype.itemsize for step in steps]) / 5_000
+        if recording.guards.cost < eager:
+            return compiled_entry(recording)
+        warnings.warn(
+            "jit runs this function eagerly, which is quicker than checking all the data that it names for "
+            "changes: pass the part that it needs as an argument",
+            stacklevel=5,
+        )
+        return eager_entry(recording, self.function)
 
     def _back_off(self, similar: list[_Sighting]) -> None:
         doublings = (self.traces - FREE_TRACES) // 2

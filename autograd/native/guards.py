@@ -83,6 +83,7 @@ def _is_random(x: Any) -> bool:
 class Guards:
     def __init__(self, function: Any, roots: list[tuple[str, Any]], earlier: Guards | None) -> None:
         self.guards: list[Guard] = []
+        self.cost = 0.0  # of all the tests, in rough microseconds
         self.reached: dict[int, Any] = {}
         self.copies: dict[int, bytes] = {}  # of arrays; those that are still right are shared with `earlier`
         self._earlier = earlier.copies if earlier else {}
@@ -111,6 +112,7 @@ class Guards:
 
     def _guard(self, label: str, test: str, *objects: Any, always: bool = True) -> None:
         self.guards.append(Guard(label, test, objects, always))
+        self.cost += 0.03 + sum([len(x) for x in objects if type(x) is bytes]) / 10_000
 
     def _pin(self, label: str, place: str, holder: Any, key: Any, value: Any) -> None:
         """`place`, an expression in the holder {0} and the key {1}, keeps `value`."""
@@ -197,6 +199,7 @@ class Guards:
         return self._guard(label, f"{{0}}.shape == {x.shape} and {test}", x, data, rows)
 
     def _container(self, label: str, x: Any) -> None:
+        self.cost += len(x) / 50 if isinstance(x, dict | list | deque | set) else 0
         if type(x) in (list, dict) and _equal_only_if_same(x):  # one comparison, however deep
             self._guard(label, "{0} == {1}", map_leaves(lambda item: item, x), x)
             self._pending += [(label + path, item) for path, item in leaves_with_paths(x)]

@@ -136,8 +136,8 @@ def blockwise(
 
 def _pieces(shape: tuple[int, ...], order: str) -> list[tuple[slice, ...]]:
     """Indices that cut an array up for the cores. They depend on its shape alone, and so do the results."""
-    count = min(math.prod(shape) // PIECE, 8) or 1
+    count = min(math.prod(shape) // PIECE, max(shape), 8) or 1
     axes = range(len(shape))[:: 1 if order == "C" else -1]
-    axis = next((axis for axis in axes if shape[axis] >= count), axes[0])
+    axis = next(axis for axis in axes if shape[axis] >= count)
     edges = [shape[axis] * i // count for i in range(count + 1)]
     return [(slice(None),) * axis + (slice(*ends),) for ends in itertools.pairwise(edges)]

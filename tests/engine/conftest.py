@@ -8,7 +8,7 @@ from autograd.ops import indexing, linalg, memory
 def everything_is_huge(monkeypatch):
     """Send tiny arrays down the paths that are meant for large ones."""
     for module in (backward, graph, indexing, linalg, memory, rules, tensor):
-        for name, size in {"SMALL": 1, "HUGE": 2, "BLOCK": 4}.items():
+        for name, size in {"SMALL": 1, "HUGE": 2, "BLOCK": 4, "PIECE": 3}.items():
             if hasattr(module, name):
                 monkeypatch.setattr(module, name, size)
 

@@ -5,6 +5,7 @@ import collections
 import numpy as np
 import pytest
 
+from autograd import Tensor
 from autograd.ops import memory
 from tests.engine.common import close, gradient
 
@@ -51,3 +52,11 @@ def test_results_of_earlier_steps_survive_later_ones():
         close(dx, s * slope)
         close(db, slope.sum(1, keepdims=True))
         close(ds, (x * slope).sum())
+
+
+def test_every_core_follows_the_callers_error_settings():
+    x = Tensor(np.full(16 * memory.PIECE, -1.0))
+    with np.errstate(invalid="ignore"):  # a warning would fail the test
+        assert np.isnan(np.log(x).data).all()
+    with np.errstate(invalid="raise"), pytest.raises(FloatingPointError):
+        np.log(x)

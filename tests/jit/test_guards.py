@@ -112,7 +112,7 @@ def test_attributes(monkeypatch):
         collections.UserList([1.0]),
         bytearray(b"a"),
         np.ones(3),
-        np.ones(100_000),
+        np.ones(10_000),
         np.ones(10)[::2],
         np.ones((3, 3)).T,
         np.array([1.0, None]),
@@ -194,6 +194,13 @@ def test_state_that_never_settles_runs_eagerly(compilations):
     with pytest.warns(UserWarning, match=r"settings\['scale'\] keeps changing"):
         for settings["scale"] in range(300):
             assert f(2.0) == 2 * settings["scale"]
+    assert not compilations
+
+
+def test_data_that_takes_longer_to_check_than_to_use_is_read_eagerly(compilations):
+    table = np.ones((1000, 1000))
+    with pytest.warns(UserWarning, match="pass the part that it needs"):
+        follows(lambda x: x * table[0, 0], lambda: table.fill(2))
     assert not compilations
 
 

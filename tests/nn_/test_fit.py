@@ -102,6 +102,10 @@ def test_fit_is_the_plain_loop(blobs):
     assert_same_state(model, twin)
 
 
+def spelled_out_softmax(z):
+    return np.exp(z) / np.exp(z).sum(1, keepdims=True)
+
+
 @pytest.mark.parametrize(
     ("outputs", "end", "target", "loss", "metric"),
     [
@@ -113,6 +117,8 @@ def test_fit_is_the_plain_loop(blobs):
         (1, [lambda z: z.sigmoid()[:, 0]], lambda X, y: y == 0, "binary_cross_entropy", "accuracy"),
         (2, [lambda z: z.softmax()[:, 1]], lambda X, y: y == 0, "binary_cross_entropy", "accuracy"),
         (3, [lambda z: nn.softmax(z)], lambda X, y: y, "cross_entropy_of_probabilities", "accuracy"),
+        (1, [lambda z: 1 / (1 + np.exp(-z))], lambda X, y: y == 0, "binary_cross_entropy", "accuracy"),
+        (3, [spelled_out_softmax], lambda X, y: y, "cross_entropy_of_probabilities", "accuracy"),
         (1, [np.squeeze], lambda X, y: y == 0, "binary_cross_entropy_with_logits", "accuracy"),
         (4, [], lambda X, y: X > 0, "binary_cross_entropy_with_logits", "accuracy"),
         (1, [], lambda X, y: X[:, 0], "mse", "r2"),

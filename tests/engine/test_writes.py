@@ -1,5 +1,6 @@
 """A gradient is that of the values that the forward pass saw, or it is refused."""
 
+import contextlib
 import copy
 import math
 import pickle
@@ -95,7 +96,8 @@ def test_an_intermediate_cannot_be_written_to():
         y.data[0] = 0
     with pytest.raises(RuntimeError, match="leaf"):
         y.data = [0, 0]
-    np.add.at(y.data, [0], 5)  # which NumPy lets through
+    with contextlib.suppress(ValueError):
+        np.add.at(y.data, [0], 5)  # which some versions of NumPy let through
     y.sum().backward()
     close(x.grad, np.exp([1, 2]))
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dis
 import functools
+import re
 import sys
 import sysconfig
 from types import CodeType, ModuleType
@@ -11,6 +12,7 @@ from typing import Literal, NamedTuple
 
 ENGINE = __name__.partition(".")[0]
 _INSTALLED = tuple({sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")})
+GLOBALS_BY_STRING = frozenset({"globals", "eval", "exec"})
 _BY_STRING = frozenset({"getattr", "hasattr", "setattr", "vars", "__dict__", "attrgetter"})
 
 
@@ -40,8 +42,12 @@ def names_in(code: CodeType) -> Names:
             attributes += inner.attributes
             imports += inner.imports
             reflects |= inner.reflects
-    if "globals" in variables:
-        variables += [constant for constant in code.co_consts if isinstance(constant, str)]
+    strings = [constant for constant in code.co_consts if isinstance(constant, str)]
+    spelled = [word for text in strings for word in re.findall(r"\w+", text)]
+    if not GLOBALS_BY_STRING.isdisjoint(variables):
+        variables += spelled
+    if reflects or "eval" in variables:
+        attributes += spelled
     return Names(tuple(variables), tuple(attributes), tuple(imports), reflects)
 
 

@@ -6,7 +6,6 @@ containers, and into the functions and methods that it finds. Tensors and Cells 
 
 from __future__ import annotations
 
-import builtins
 import functools
 import inspect
 import keyword
@@ -14,8 +13,10 @@ import operator
 import pickle
 import random
 import sys
+import weakref
 from collections import deque
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, MappingView
+from contextvars import ContextVar
 from types import BuiltinMethodType, FunctionType, MemberDescriptorType, MethodType, ModuleType
 from typing import Any, NamedTuple
 
@@ -24,13 +25,14 @@ import numpy as np
 from ..primitive import Primitive
 from ..program.tracing import JitError
 from ..tree import leaves_with_paths, map_leaves
-from .code import ENGINE, names_in, owner
+from .code import ENGINE, GLOBALS_BY_STRING, names_in, owner
 from .source import Source, identity, same
 
 SHORT = 8  # items in a container that are tested one by one
 _ABSENT = object()
 _GONE = (AttributeError, LookupError, TypeError, ValueError)  # what a test may raise once things have changed
 _WRAPPED = ("__wrapped__", "__func__", "__self__", "func", "args", "keywords", "fget", "fset")
+_UNCHANGING = (np.number, np.bool_, np.character, np.datetime64, np.dtype, np.ufunc)
 _OPERATORS = ("__call__", "__getitem__", "__iter__")
 _MAKING = {"__init__", "__new__", "__post_init__"}
 _NOT_COMPUTING = {"__init_subclass__", "__repr__", "__reduce__", "__getstate__", "__setstate__", "__del__"}
@@ -72,6 +74,11 @@ def _contents(table: Any) -> bytes:
     array = np.asarray(table)
     labels = [list(getattr(table, axis, ())) for axis in ("columns", "index") if hasattr(table, "iloc")]
     return pickle.dumps((table if isinstance(table, np.ndarray) else array, labels))
+
+
+def _plain_names(namespace: dict[str, Any]) -> list[str]:
+    """Those that code may well look up by a computed name."""
+    return [name for name, x in namespace.items() if isinstance(x, float | int | str | np.ndarray)]
 
 
 def _is_random(x: Any) -> bool:
@@ -131,8 +138,14 @@ class Guards:
             return self._function(label, x)
         if isinstance(x, Primitive):  # its forward is called each time, but its rules may be traced
             self._pin(label, "{0}.rules", x, "rules", x.rules)
-        elif cls.__module__.partition(".")[0] == ENGINE or isinstance(x, np.generic | np.dtype | np.ufunc):
+        elif cls.__module__.partition(".")[0] == ENGINE or isinstance(x, _UNCHANGING):
             return None
+        elif cls is ContextVar:
+            self._pin(label, "{0}.get({1})", x, _ABSENT, x.get(_ABSENT))
+        elif cls is weakref.ref:
+            self._pending.append((label, x()))
+        elif isinstance(x, MappingView) and hasattr(x, "mapping"):
+            self._pending.append((label, x.mapping))
         elif isinstance(x, ModuleType | type):
             self._objects.append((label, x, set()))
         elif _is_random(x):
@@ -171,13 +184,14 @@ class Guards:
         self._pending += [(name, sys.modules.get(name)) for name in names.imports]
         if names.reflects:
             self._reflecting.add(f if whose == "nn" else "user")
-        for name in names.globals:
+        computed = whose == "user" and not GLOBALS_BY_STRING.isdisjoint(names.globals)
+        for name in (*names.globals, *(_plain_names(f.__globals__) if computed else ())):
             value = f.__globals__.get(name, _ABSENT)
             if whose == "nn":  # its globals never change, but its functions name attributes
                 self._pending += [(name, value)] if isinstance(value, FunctionType | ModuleType) else []
             elif value is not _ABSENT:
                 self._pin(name, "{0}[{1}]", f.__globals__, name, value)
-            elif not hasattr(builtins, name):
+            else:  # a built-in, which a new global would hide
                 self._guard(name, "{1} not in {0}", f.__globals__, name)
         if whose == "user":
             self._objects.append((label, f, set()))
@@ -196,36 +210,51 @@ class Guards:
         data = rows.tobytes()
         data = self.copies[id(x)] = old if (old := self._earlier.get(id(x))) == data else data
         test = "{1}.startswith({2})" if rows.flags.c_contiguous else "{1} == {2}.tobytes()"  # without a copy
-        return self._guard(label, f"{{0}}.shape == {x.shape} and {test}", x, data, rows)
+        return self._guard(
+            label, f"{{0}}.shape == {x.shape} and {{0}}.dtype is {{3}} and {test}", x, data, rows, x.dtype
+        )
 
     def _container(self, label: str, x: Any) -> None:
         self.cost += len(x) / 50 if isinstance(x, dict | list | deque | set) else 0
+        is_table = isinstance(x, dict) or (isinstance(x, Mapping) and not hasattr(x, "__dict__"))
+        if is_table:
+            self._keys(label, x)
         if type(x) in (list, dict) and _equal_only_if_same(x):  # one comparison, however deep
             self._guard(label, "{0} == {1}", map_leaves(lambda item: item, x), x)
             self._pending += [(label + path, item) for path, item in leaves_with_paths(x)]
         elif isinstance(x, tuple | frozenset):
             self._pending += [(f"{label}[{i}]", item) for i, item in enumerate(x)]
-        elif isinstance(x, bytearray) or type(x).__module__ == "array":
+        elif isinstance(x, bytearray | memoryview) or type(x).__module__ == "array":
             self._guard(label, "bytes({0}) == {1}", x, bytes(x))
-        elif isinstance(x, dict | list | deque | set) or (
-            isinstance(x, Mapping) and not hasattr(x, "__dict__")
-        ):
-            pairs = list(x.items() if isinstance(x, Mapping) else enumerate(x))
+        elif is_table or isinstance(x, list | deque | set):
+            pairs = list(x.items() if is_table else enumerate(x))
             if len(x) <= SHORT and not isinstance(x, set):
-                self._guard(label, f"len({{0}}) == {len(x)}", x)
+                self._count(label, x)
                 for key, item in pairs:
                     place = f"{{0}}[{key}]" if type(key) is int else "{0}[{1}]"
                     self._pin(f"{label}[{key!r}]", place, x, key, item)
                 return
-            self._guard(label, "{0}({1}, {2})", _same_items, x, tuple(x))
-            if isinstance(x, Mapping):
-                self._guard(label, "{0}({1}.values(), {2})", _same_items, x, tuple(x.values()))
+            test = "{0}({1}.values(), {2})" if is_table else "{0}({1}, {2})"
+            self._guard(label, test, _same_items, x, tuple(item for _, item in pairs))
             self._pending += [(f"{label}[{key!r}]", item) for key, item in pairs if type(item) is not float]
+
+    def _keys(self, label: str, table: Any) -> None:
+        """Their order too. This comes before the tests of the items, which would add to a defaultdict."""
+        if any(type(key) is not str for key in table):
+            self._guard(label, "{0}({1}, {2})", _same_items, table, tuple(table))
+            self._pending += [(f"a key of {label}", key) for key in table]
+        elif table:
+            self._guard(label, "[*{0}] == {1}", table, list(table))
+
+    def _count(self, label: str, x: Any) -> None:
+        if (id(x), len) not in self._known:
+            self._known.add((id(x), len))
+            self._guard(label, f"len({{0}}) == {len(x)}", x)
 
     def _attributes(self, label: str, x: Any, done: set[str]) -> None:
         if isinstance(x, ModuleType):
             return self._module(label, x, done)
-        lineage = (x if isinstance(x, type) else type(x)).__mro__
+        lineage = (*(x.__mro__ if isinstance(x, type) else ()), *type(x).__mro__)
         classes = [cls for cls in lineage if owner(cls.__module__) != "library"]
         own = {} if isinstance(x, type) else getattr(x, "__dict__", {})
         names = [*self._names["user"]]
@@ -247,9 +276,14 @@ class Guards:
                 self._guard(f"{label}.{name}", "{0}[{1}] is {2}", own, name, own[name])
                 if isinstance(own[name], list | dict | set | deque | np.ndarray | FunctionType):
                     self._pending.append((f"{label}.{name}", own[name]))
-        if "__dict__" not in done and hasattr(x, "__dict__") and not isinstance(x, type | FunctionType):
-            done.add("__dict__")
-            self._guard(label, f"len({{0}}) == {len(own)}", own)  # a new attribute may hide a method
+        # A new attribute may hide a method.
+        if own is getattr(x, "__dict__", None) and (
+            type(x) is not FunctionType or "user" in self._reflecting
+        ):
+            self._count(label, own)
+        for cls in classes:
+            if owner(cls.__module__) == "user":
+                self._count(f"the class {cls.__name__}", self._namespace(cls))
         for name in names:
             if name not in done:
                 done.add(name)
@@ -286,9 +320,8 @@ class Guards:
         whose = owner(module.__name__)
         names = [*self._names["user"], *(self._names["nn"] if whose == "nn" else ())]
         if whose == "user" and "user" in self._reflecting:
-            names += [
-                name for name, x in vars(module).items() if isinstance(x, float | int | str | np.ndarray)
-            ]
+            names += _plain_names(vars(module))
+            self._count(label, vars(module))
         for name in names:
             if name in done or name.startswith("__"):
                 continue

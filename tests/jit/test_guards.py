@@ -1,6 +1,7 @@
 """Python's own state: a change gives the new result, and an effect is refused."""
 
 import collections
+import contextvars
 import functools
 import gc
 import itertools
@@ -62,6 +63,8 @@ def follows(f, change):
         lambda x: helper(x),
         lambda x: sum([x * SCALE for _ in range(2)]),
         lambda x: x * globals()["SCALE"],
+        lambda x: x * globals()["scale".upper()],
+        lambda x: x * eval("2 * SCALE"),
         grad(helper),
         no_grad(helper),
         jit(helper),
@@ -111,6 +114,8 @@ def test_attributes(monkeypatch):
         collections.deque([1.0]),
         collections.UserList([1.0]),
         bytearray(b"a"),
+        memoryview(bytearray(b"a")),
+        np.ones(1, [("a", float)])[0],
         np.ones(3),
         np.ones(10_000),
         np.ones(10)[::2],
@@ -134,6 +139,42 @@ def test_containers_that_grow():
     items, flags = [1.0], set()
     follows(lambda x: x * sum(items), lambda: items.append(1.0))
     follows(lambda x: x * (2 if "on" in flags else 1), lambda: flags.add("on"))
+
+
+def test_names_that_appear_later(monkeypatch):
+    class Meta(type):
+        factor = 1
+
+    class Child(Base, metaclass=Meta):
+        pass
+
+    def marked(x):
+        return x * getattr(marked, "late", 1)
+
+    child, module = Child(), types.ModuleType("settings")
+    follows(lambda x: child.scaled(x), lambda: setattr(Child, "scaled", lambda self, x: -x))
+    follows(lambda x: x * Child.factor, lambda: setattr(Meta, "factor", 2))
+    follows(lambda x: abs(x), lambda: monkeypatch.setitem(globals(), "abs", np.negative))
+    follows(marked, lambda: setattr(marked, "late", 2))
+    follows(lambda x: x * getattr(module, "late", [1])[0], lambda: setattr(module, "late", [2]))
+    follows(lambda x: x * getattr(module, "late", [1])[0], lambda: module.late.insert(0, 3))
+
+
+def test_the_keys_of_a_dict():
+    rates, model = collections.defaultdict(float, a=1.0, b=2.0), Model()
+    follows(lambda x: x * next(iter(rates.values())), lambda: rates.update(a=rates.pop("a")))
+    follows(lambda x: x * rates.get("a", 5), lambda: rates.update(c=rates.pop("a")))
+    assert list(rates) == ["b", "c"]
+    weights = {model: 1.0}
+    follows(lambda x: x * sum(m.own for m in weights), lambda: setattr(model, "own", 3.0))
+
+
+def test_state_that_is_held_indirectly():
+    variable, model, rates = contextvars.ContextVar("rate", default=1), Model(), {"a": 1}
+    reference, values = weakref.ref(model), rates.values()
+    follows(lambda x: x * variable.get(), lambda: variable.set(2))
+    follows(lambda x: x * reference().own, lambda: setattr(model, "own", 3.0))
+    follows(lambda x: x * sum(values), lambda: rates.update(a=2))
 
 
 def test_a_tensor_replaced_by_an_equal_one():

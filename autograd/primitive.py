@@ -40,11 +40,14 @@ class Primitive(Op):
         super().__init__(getattr(function, "__name__", "primitive"), self._forward, joint=self._no_rules)
         functools.update_wrapper(self, function, updated=())
         self.function = function
+        self._on_plain_values = Host(self._forward)  # which jit would otherwise take for a constant
 
     def __call__(self, *args: Value, **params: Any) -> Any:
         nested = [x for arg in args if isinstance(arg, list | tuple | dict) for x in leaves(arg)]
         if any(isinstance(x, Operand) for x in nested + leaves(params)):
             raise TypeError(f"{self.name} takes Tensors as positional arguments only, each on its own")
+        if not any(isinstance(x, Operand) for x in args):
+            return self._on_plain_values(*args, **params)
         return super().__call__(*args, **params)
 
     def __reduce__(self) -> str:

@@ -290,3 +290,10 @@ def test_changing_an_argument_container_is_refused():
 def test_text_in_arguments_stays_text(native):
     key = "'); raise SystemExit #{0}\n"
     assert native(lambda d, s: {s: d[key] * 2}, {key: 1.0}, key)({key: 2.0}, key) == {key: 4}
+
+
+def test_a_primitive_runs_on_every_call_whatever_its_arguments(native):
+    ticks = iter(range(100))
+    clock = primitive(lambda start=0: start + next(ticks))
+    f = native(lambda x: x * (clock() + clock(10) + clock(Tensor(100)).data), 1.0)
+    assert [f(1.0), f(1.0)] == [110 + 6 + 7 + 8, 110 + 9 + 10 + 11]

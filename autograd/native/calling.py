@@ -42,6 +42,8 @@ def compiled_entry(recording: Recording) -> Entry:
             arrays.append(f"r{i}")
         else:
             after.add(f"r{i} = {{}}" + (".item()" if step.weak else "[0]"), next(numbers))
+    for holder, name, was in recording.guards.flipped():
+        after.add(f"{{}}.__dict__[{{}}] = {not was}", holder, name)
     passed = ", ".join(arrays)
     before.add(f"if status := {{}}({passed}): {{}}(status, {passed})", program.run, program.fail)
 

@@ -101,7 +101,8 @@ class _Versions:
         guards = Guards(self.function, fixed, earlier)
         recording = Recording(self.function, arguments, guards)
         alive = fixed, [slot.holder for slot in recording.slots.values()], recording.results.source
-        now = _Sighting(signature, guards, guards.broken(), recording.found(), recording.did(), alive)
+        changed = guards.broken(but_flags=True)
+        now = _Sighting(signature, guards, changed, recording.found(), recording.did(), alive)
         twin = next((seen for seen in unchanged if seen.found == now.found), None)
 
         if now.changed:

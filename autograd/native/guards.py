@@ -43,6 +43,7 @@ class Guard(NamedTuple):
     test: str  # an expression, in which {0}, {1} and so on stand for `objects`
     objects: tuple[Any, ...]
     always: bool = True  # else it only shows whether the function itself changes something
+    flag: bool = False  # whether `objects` are an object, the name of an attribute of its own, and a bool
 
 
 @functools.lru_cache(maxsize=1024)
@@ -56,6 +57,10 @@ def _holds(guard: Guard) -> bool:
         return bool(_as_function(guard.test, len(guard.objects))(*guard.objects))
     except _GONE:
         return False
+
+
+def _flipped(guard: Guard) -> bool:
+    return guard.flag and vars(guard.objects[0]).get(guard.objects[1]) is (not guard.objects[2])
 
 
 def _same_items(container: Any, items: tuple[Any, ...]) -> bool:
@@ -106,8 +111,13 @@ class Guards:
                 self._attributes(label, x, done)
         del self._earlier, self._objects, self._known
 
-    def broken(self) -> list[str]:
-        return [guard.label for guard in self.guards if not _holds(guard)]
+    def broken(self, but_flags: bool = False) -> list[str]:
+        broken = [guard for guard in self.guards if not _holds(guard)]
+        return [guard.label for guard in broken if not (but_flags and _flipped(guard))]
+
+    def flipped(self) -> list[tuple[Any, ...]]:
+        """The flags, such as a model's mode, that have changed: (holder, name, old value) for each."""
+        return [guard.objects for guard in self.guards if _flipped(guard)]
 
     def source(self) -> Source:
         source = Source("g")
@@ -293,6 +303,8 @@ class Guards:
     def _attribute(self, label: str, x: Any, name: str, own: Mapping[str, Any], classes: list[type]) -> None:
         plain = name.isascii() and name.isidentifier() and not keyword.iskeyword(name)
         place = f"{{0}}.{name}" if plain else "getattr({0}, {1})"
+        if type(own.get(name)) is bool:
+            return self.guards.append(Guard(label, f"{place} is {{2}}", (x, name, own[name]), flag=True))
         if name in own:
             return self._pin(label, place, x, name, own[name])
         for cls in classes:  # all of them, for super()

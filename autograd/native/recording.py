@@ -87,7 +87,9 @@ class Recording:
         return [(cls, self.free.get(i, i), slot.kind) for (cls, i), slot in self.slots.items()]
 
     def did(self) -> list[Any]:
-        return [self.trace.keys(), self.results.key, [slot.outcome() for slot in self.slots.values()]]
+        outcomes = [slot.outcome() for slot in self.slots.values()]
+        flips = [(id(holder), name) for holder, name, _ in self.guards.flipped()]
+        return [self.trace.keys(), self.results.key, outcomes, flips]
 
     # What the engine calls
 

@@ -275,3 +275,14 @@ def test_threads_share_one_compiled_model(alike):
     functions = [jit(forward)] * 2 + [forward]
     in_threads(*[lambda i=i: out.update({i: [functions[i](inputs[i]) for _ in range(20)]}) for i in range(3)])
     alike([out[i] for i in range(3)], [[forward(x)] * 20 for x in inputs])
+
+
+def test_steps_may_set_the_mode_themselves(compilations, alike):
+    def run(wrap):
+        nn.seed(0)
+        model = nn.MLP([3, 8, 1], dropout=0.5)
+        train, evaluate = wrap(lambda: model.train()(X).data), wrap(lambda: model.eval()(X).data)
+        return [(train(), model.training, evaluate(), model.training) for _ in range(6)]
+
+    alike(run(jit), run(lambda f: f))
+    assert len(compilations) == 2

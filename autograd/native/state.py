@@ -162,6 +162,8 @@ class ValueSlot(Slot):
         super().__init__(holder, trace)
         holder._node, holder._shown = holder._last, None
         self.node: Any = _NEVER
+        # Backward meets leaves by age, which differs from one call to the next. The order of use does not.
+        self.age, holder._last.order = holder._last.order, -len(trace.steps)
 
     def look(self, holder: Any) -> Value:
         holder._current()
@@ -188,7 +190,7 @@ class ValueSlot(Slot):
         self.forget_stand_ins()
 
     def forget_stand_ins(self) -> None:
-        self.fields[1].grad = concrete(self.fields[1].grad)
+        self.fields[1].grad, self.fields[1].order = concrete(self.fields[1].grad), self.age
 
     def tests(self, holder: str, me: str) -> list[str]:
         return super().tests(holder, me) + [f"{holder}._node is not {me}.node"] * (not self.after)

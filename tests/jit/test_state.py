@@ -286,3 +286,16 @@ def test_steps_may_set_the_mode_themselves(compilations, alike):
 
     alike(run(jit), run(lambda f: f))
     assert len(compilations) == 2
+
+
+def test_parameters_may_be_used_in_another_order_than_they_were_made(native):
+    first, second = Tensor([1.0, 2], requires_grad=True), Tensor([3.0, 4], requires_grad=True)
+
+    def step(i):
+        first.grad = second.grad = None
+        (second[i] + first[i]).backward()
+        first.data -= first.grad
+        second.data -= 2 * second.grad
+
+    native(step, np.int64(0))(np.int64(1))
+    assert (first.tolist(), second.tolist()) == ([-1, 1], [-1, 2])

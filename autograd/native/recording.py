@@ -52,6 +52,11 @@ class Recording:
         try:
             with using(tracer=self):
                 out = function(*args, **kwargs)
+            if self.trace.failure:
+                raise JitError(
+                    f"the function caught {self.trace.failure}, which depends on values that change, and jit "
+                    "would freeze that branch: catch it outside, or inside a @primitive"
+                )
             if outline(passed, id) != before:
                 raise JitError("jit cannot change a list or dict that is an argument: return the new values")
             values = [slot for slot in self.slots.values() if type(slot) is ValueSlot]

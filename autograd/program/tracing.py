@@ -6,7 +6,8 @@ import functools
 import itertools
 import operator
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from threading import get_ident
 from typing import Any
 
@@ -32,6 +33,7 @@ class Trace(Program):
         super().__init__(REWRITES)
         self.thread: int | None = get_ident()
         self.refusal: JitError | None = None
+        self.failure: str | None = None  # the kind of an error that other values might not have raised
 
     @property
     def open(self) -> bool:
@@ -45,6 +47,14 @@ class Trace(Program):
         """An error to raise. It is remembered, in case the function catches it and carries on."""
         self.refusal = self.refusal or JitError(reason)
         return self.refusal
+
+    @contextmanager
+    def noting_failure(self) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            self.failure = type(error).__name__
+            raise
 
     def step_of(self, value: Value) -> Step:
         if type(value) is Traced and value.program is self:
@@ -63,7 +73,7 @@ class Trace(Program):
             return function(*[fixed.value if fixed else next(supply) for fixed in layout], **params)
 
         moving = [arg for arg in args if not isinstance(arg, _Fixed)]
-        with using(tracer=None):
+        with using(tracer=None), self.noting_failure():
             value = bound(*[arg.plain() if type(arg) is Traced else arg for arg in moving])
         if isinstance(value, Operand):
             raise self.refuse("under jit, a primitive must get the Tensors that it reads as arguments")
@@ -73,7 +83,8 @@ class Trace(Program):
     def check(self, ok: Traced, complain: Callable[..., Any], values: Sequence[Value]) -> None:
         ok = ok.all() if ok.ndim else ok.astype(bool)
         if not ok.value:
-            complain(*map(concrete, values))
+            with self.noting_failure():
+                complain(*map(concrete, values))
         moving = [i for i, value in enumerate(values) if isinstance(value, Traced)]
         fixed = [None if i in moving else value for i, value in enumerate(values)]
 
@@ -198,7 +209,12 @@ class Traced(Operand):
                 "x[mask] has a shape that changes with the mask's values, which jit cannot compile: "
                 "write np.where(mask, x, 0)"
             )
-        value = op.forward(*values, **params) if params else op.forward(*values)
+        try:
+            value = op.forward(*values, **params) if params else op.forward(*values)
+        except (IndexError, ArithmeticError, np.linalg.LinAlgError) as error:
+            if op is not getitem or len(args) > 1:  # a fixed index fails on every call
+                trace.failure = type(error).__name__
+            raise
         out = Traced(trace, trace.add(op, tuple(steps), params, *form_of(value)), value)
         if out.shape and op.kind == "move" and len(args) == 1:
             self.shared = out.shared = True

@@ -297,3 +297,23 @@ def test_a_primitive_runs_on_every_call_whatever_its_arguments(native):
     clock = primitive(lambda start=0: start + next(ticks))
     f = native(lambda x: x * (clock() + clock(10) + clock(Tensor(100)).data), 1.0)
     assert [f(1.0), f(1.0)] == [110 + 6 + 7 + 8, 110 + 9 + 10 + 11]
+
+
+@pytest.mark.parametrize(
+    "attempt",
+    [
+        lambda x: x[0, np.argmax(x) + 5],
+        np.linalg.inv,
+        primitive(lambda x: 1 / x.item(0)),
+        lambda x: nn.binary_cross_entropy(x, x - 1).data,
+    ],
+)
+def test_a_branch_on_a_caught_error_is_refused(attempt):
+    def f(x):
+        try:
+            return attempt(x)
+        except (IndexError, ValueError, ZeroDivisionError):
+            return x
+
+    with pytest.raises(JitError, match="the function caught"):
+        jit(f)(np.zeros((2, 2)))

@@ -142,8 +142,8 @@ def _as_python_does(method: Callable[..., Any]) -> Callable[..., Any]:
 
 def _in_place(operation: Callable[[Any, Any], Any]) -> Callable[[Traced, Any], Any]:
     def method(self: Traced, other: Any) -> Any:
-        if not self.shape:  # a number, which `+=` only rebinds
-            return NotImplemented
+        if not (self.shape or (self.shared and type(self.value) is np.ndarray)):
+            return NotImplemented  # a number, which `+=` only rebinds
         out = operation(self, other)
         if self.shared or type(out) is not Traced:
             self.__setitem__(..., other)
@@ -279,6 +279,17 @@ class Traced(Operand):
     def __invert__(self) -> Any:
         return -1 - self if self.step.weak else super().__invert__()
 
+    def __divmod__(self, other: Any) -> Any:
+        return self // other, self % other
+
+    def __rdivmod__(self, other: Any) -> Any:
+        return other // self, other % self
+
+    __lshift__ = _as_python_does(lambda self, other: np.left_shift(self, other))
+    __rlshift__ = _as_python_does(lambda self, other: np.left_shift(other, self))
+    __rshift__ = _as_python_does(lambda self, other: np.right_shift(self, other))
+    __rrshift__ = _as_python_does(lambda self, other: np.right_shift(other, self))
+
     __iadd__ = _in_place(operator.add)
     __isub__ = _in_place(operator.sub)
     __imul__ = _in_place(operator.mul)
@@ -295,6 +306,7 @@ class Traced(Operand):
     __float__ = _leaving("float() or a function of `math`", float, "Use NumPy's function, such as np.sin")
     __int__ = _leaving("int()", int)
     __round__ = _leaving("round()", round)
+    __hash__ = _leaving("a look-up in a dict, a set or a cache", hash)
     __index__ = _leaving(
         "an index, a size or a range",
         operator.index,
@@ -326,7 +338,8 @@ def _missing(name: str) -> property:
     return property(get)
 
 
-for _name in ("lt", "le", "gt", "ge", "eq", "ne", "abs", "floordiv", "rfloordiv", "mod", "rmod"):
+_BOTH_WAYS = [side + name for name in ("floordiv", "mod", "and", "or", "xor") for side in ("", "r")]
+for _name in ("lt", "le", "gt", "ge", "eq", "ne", "abs", *_BOTH_WAYS):
     setattr(Traced, f"__{_name}__", _as_python_does(getattr(Operand, f"__{_name}__")))
 
 for _name in {*dir(np.ndarray), *dir(float)} - {*dir(Traced)}:  # a __getattr__ would slow every lookup

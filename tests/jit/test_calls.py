@@ -317,3 +317,26 @@ def test_a_branch_on_a_caught_error_is_refused(attempt):
 
     with pytest.raises(JitError, match="the function caught"):
         jit(f)(np.zeros((2, 2)))
+
+
+def test_less_usual_operators(native, alike):
+    def f(x, n):
+        return ((x > 0) | (x < 2)) + True, divmod(x, 2), divmod(7, n), n << 1, 1 << n, n >> 1, 64 >> n
+
+    args = 1.5, np.arange(1, 4)
+    alike(native(f, 3.5, np.arange(2, 5))(*args), f(*args))
+
+
+def test_an_input_is_no_key():
+    with pytest.raises(JitError, match="a look-up in a dict"):
+        jit(lambda x: {1.0: 5.0}.get(x, 0.0))(1.0)
+
+
+def test_an_argument_without_axes_is_not_written_to():
+    def count(n):
+        n += 1
+        return n
+
+    assert jit(count)(np.int64(1)) == 2
+    with pytest.raises(JitError, match="cannot write into an argument"):
+        jit(count)(np.array(1))

@@ -40,6 +40,12 @@ def _kind(x: Any) -> Any:
     return identity(x)
 
 
+def _keys(tree: Any) -> list[Any]:
+    if isinstance(tree, dict):
+        return [*tree, *_keys(list(tree.values()))]
+    return [key for item in tree for key in _keys(item)] if isinstance(tree, list | tuple) else []
+
+
 class Arguments:
     """`(args, kwargs)` of one call. Calls with equal signatures may share a program."""
 
@@ -51,7 +57,8 @@ class Arguments:
     def fixed(self) -> list[tuple[str, Any]]:
         """The arguments that a program is made for, each with a name."""
         found = [*leaves_with_paths(self.tree[0], "args"), *leaves_with_paths(self.tree[1], "kwargs")]
-        return [(path, x) for path, x in found if not (is_input(x) or isinstance(x, Tensor))]
+        fixed = [(path, x) for path, x in found if not (is_input(x) or isinstance(x, Tensor))]
+        return fixed + [("a key in an argument", key) for key in _keys(self.tree)]
 
     def with_inputs(self, replace: Callable[[Any], Any]) -> tuple[tuple[Any, ...], dict[str, Any]]:
         return map_leaves(lambda x: replace(x) if is_input(x) else x, self.tree)  # type: ignore[no-any-return]
@@ -75,7 +82,10 @@ class Arguments:
 
         def match(v: str, x: Any) -> None:
             if isinstance(x, dict):
-                require(f"type({v}) is {{}} and [*{v}] == {{}}", type(x), list(x))
+                if all(type(key) is str for key in x):
+                    require(f"type({v}) is {{}} and [*{v}] == {{}}", type(x), list(x))
+                else:  # 1 == True, and Tensors compare their values
+                    require(f"type({v}) is {{}} and {{}}((*{v},), {{}})", type(x), same, tuple(x))
                 unpack(x.values(), f"{v}.values()")
             elif isinstance(x, list | tuple):
                 require(f"type({v}) is {{}} and len({v}) == {len(x)}", type(x))

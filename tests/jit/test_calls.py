@@ -340,3 +340,17 @@ def test_an_argument_without_axes_is_not_written_to():
     assert jit(count)(np.int64(1)) == 2
     with pytest.raises(JitError, match="cannot write into an argument"):
         jit(count)(np.array(1))
+
+
+def test_the_keys_of_an_argument_are_fixed_arguments():
+    f = jit(lambda rates: [key * rate for key, rate in rates.items()][0])
+    assert [f({1: np.int64(1)}).dtype for _ in range(CALLS)] == [np.int64] * CALLS
+    assert f({1.0: np.int64(1)}).dtype == np.float64
+
+    class Layer:
+        scale = 1
+
+    layer, g = Layer(), jit(lambda rates: sum([key.scale * rate for key, rate in rates.items()]))
+    assert [g({layer: 2.0}) for _ in range(CALLS)] == [2] * CALLS
+    layer.scale = 2
+    assert g({layer: 2.0}) == 4

@@ -16,6 +16,7 @@ from .layers import Dropout, LeakyReLU, Linear, ReLU, Sigmoid, Softplus, Tanh
 from .module import Module
 from .naming import Numbering
 from .randomness import Seed, generator
+from .scalers import Scaler
 
 Layer = Callable[[Any], Any]
 
@@ -38,6 +39,8 @@ class Sequential(Module):
     def forward(self, x: Any) -> Any:
         for position, layer in enumerate(self.layers):
             out = layer(x)
+            if isinstance(layer, Scaler):
+                out = _as_input(out, self.layers[position + 1 :])
             if out is not x and isinstance(out, Tensor) and out.name is None:
                 out.name = self._names.get(position)
             x = out
@@ -113,6 +116,21 @@ class MLP(Sequential):
             if i < hidden:
                 layers += [activations[i], Dropout(rates[i], rng=rng)] if rates[i] else [activations[i]]
         super().__init__(*layers)
+
+
+def _as_input(scaled: Any, layers: list[Layer]) -> Any:
+    """Scaled data for a network: in the type of its weights, and as a Tensor, which can have a name."""
+    for layer in layers:
+        if isinstance(layer, Sequential):
+            return _as_input(scaled, layer.layers)
+        if isinstance(layer, Linear):
+            dtype = layer.weight.dtype
+            if not isinstance(scaled, Tensor):
+                return Tensor(scaled, dtype=dtype)
+            return scaled if scaled.dtype == dtype else scaled.astype(dtype)
+        if not isinstance(layer, Dropout):
+            break
+    return scaled
 
 
 def _checked(layer: Layer) -> Layer:

@@ -14,7 +14,7 @@ from autograd.extend import read, squashed_by
 
 from . import losses, metrics
 from .module import Module
-from .prediction import BATCH, dtype_of, predict
+from .prediction import BATCH, dtype_of, feature_dtype, predict
 from .tables import is_binary, labels_in, same_index, same_length, table
 
 Loss = Callable[..., Any]
@@ -27,10 +27,10 @@ class Examples(NamedTuple):
 
     @classmethod
     def read(cls, model: Module, X: Any, y: Any, weights: Any = None, kind: str = "") -> Examples:
-        """Checked, and in the model's dtype, but for labels, which stay integers."""
+        """Checked, and in the model's dtype, but for integer labels and for features that it will scale."""
         dtype = dtype_of(model)
         same_index({f"{kind}X": X, f"{kind}y": y, "sample_weight": weights})
-        X, y = table(X, f"{kind}X", dtype), table(y, f"{kind}y")
+        X, y = table(X, f"{kind}X", feature_dtype(model, X)), table(y, f"{kind}y")
         y = y[0] if y.shape == (1, len(X)) and len(X) > 1 else y
         y = table(y, f"{kind}y", dtype if y.dtype.kind == "f" else np.int64)
         if weights is not None:
@@ -180,7 +180,7 @@ class Objective:
             return data
         if not weights.any():
             raise ValueError("every example has a weight of 0")
-        return data._replace(weights=(weights / weights.mean()).astype(data.X.dtype))
+        return data._replace(weights=(weights / weights.mean()).astype(dtype_of(self.model)))
 
 
 def _suited_loss(end: str | None, y: Any, outputs: int, labelled: bool) -> Loss:

@@ -6,12 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from autograd import no_grad
+from autograd import Tensor, no_grad
 from autograd.extend import read
 
 from .checks import whole
 from .layers import Linear
 from .module import Module
+from .scalers import Scaler
 from .tables import same_columns, table
 
 BATCH = 1024
@@ -19,7 +20,7 @@ BATCH = 1024
 
 def predict(model: Module, X: Any, batch_size: int = BATCH) -> Any:
     """The model's raw outputs, as an array: without dropout or a graph, and a batch of rows at a time."""
-    size, dtype = whole("batch_size", batch_size), dtype_of(model)
+    size, dtype = whole("batch_size", batch_size), feature_dtype(model, X)
     same_columns(X, "X", model.feature_names)
     X = table(X, dtype=dtype)
     with model.in_mode(training=False), no_grad():
@@ -38,3 +39,11 @@ def dtype_of(model: Module) -> np.dtype[Any]:
         raise TypeError(f"the model must be an nn.Module, not {model!r}: wrap a function in nn.Sequential")
     floats = {p.dtype for p in model.parameters() if p.dtype.kind == "f"}
     return np.result_type(*floats or [np.float64])
+
+
+def feature_dtype(model: Module, X: Any) -> np.dtype[Any]:
+    """The model's type, unless it has a scaler: in float32, timestamps a minute apart would be equal."""
+    dtype = dtype_of(model)
+    if dtype == np.float64 or not any(isinstance(layer, Scaler) for layer in model.modules()):
+        return dtype
+    return dtype if isinstance(X, np.ndarray | Tensor) and X.dtype == dtype else np.dtype(np.float64)

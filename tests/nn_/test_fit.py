@@ -393,3 +393,13 @@ def test_predict_has_no_dropout_and_leaves_each_mode(blobs):
     np.testing.assert_allclose(outputs, model.eval()(X).data, atol=1e-14, strict=True)
     np.testing.assert_allclose(nn.predict(model, X[0]), outputs[0], atol=1e-14, strict=True)
     assert nn.predict(model, X[:0]).shape == (0, 3)
+
+
+@pytest.mark.parametrize("jit", [False, True])
+def test_a_float32_model_scales_its_data_before_rounding_it(jit):
+    seconds = np.linspace(0, 60, 64)
+    X, y = pd.DataFrame({"time": 1.8e9 + seconds}), seconds > 30
+    model = nn.Sequential(nn.StandardScaler(), nn.MLP([1, 1], dtype=np.float32))
+    history = nn.fit(model, X, y, lr=0.3, epochs=15, class_weight="balanced", jit=jit)
+    outputs = nn.predict(model, X)
+    assert history.final_score > 0.9 and outputs.dtype == np.float32 and len(np.unique(outputs)) == 64

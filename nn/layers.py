@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from autograd import Tensor
-from autograd.extend import Host, Operand, linear
+from autograd.extend import Host, linear
 
 from . import functions
 from .checks import operand, whole, within
@@ -37,7 +37,7 @@ class Linear(Module):
 
     def forward(self, x: Any) -> Any:
         try:
-            if self.bias is not None and isinstance(x, (Operand, np.ndarray)) and len(x.shape) == 2:
+            if self.bias is not None and len(getattr(x, "shape", ())) == 2:
                 return linear(x, self.weight, self.bias)
             z = self.weight.T.__rmatmul__(x)  # x @ W.T, which a DataFrame would try to do by itself
         except ValueError:
@@ -79,9 +79,10 @@ class Dropout(Module):
     def forward(self, x: Any) -> Any:
         if not self.training or not self.p:
             return x
-        x = operand(x)
-        dtype = x.dtype if x.dtype.kind == "f" else np.dtype(float)
-        return x * Tensor(self._draw(shape=x.shape, p=self.p, dtype=dtype), name="mask")
+        units = operand(x)
+        dtype = units.dtype if units.dtype.kind == "f" else np.dtype(float)
+        mask = Tensor(self._draw(shape=units.shape, p=self.p, dtype=dtype), name="mask")
+        return mask.__rmul__(x)  # `x` itself, so that a DataFrame keeps its name
 
     def _hold_still(self, stack: ExitStack, seed: int) -> None:
         stack.callback(setattr, self.masks, "held", self.masks.held)

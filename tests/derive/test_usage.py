@@ -4,6 +4,7 @@ import ast
 import re
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import special
 
@@ -274,3 +275,11 @@ def test_labels_for_pictures(function, i, label):
     node = function(*parameters((2, 2), (2, 2)))._last
     names = dict(zip((node, *node.inputs), ("out", "x", "y")))
     assert local_derivative(node, i, names.get) == label
+
+
+def test_data_keeps_a_name_through_the_first_layers():
+    table = pd.DataFrame({"age": [1, 2, 4], "paid": [True, False, True]})
+    names = {"table": table}
+    assert derive(nn.MLP([2, 1], input_dropout=0.5)(table).sum(), names)["D0"] == "table * mask"
+    d = derive(nn.Sequential(nn.StandardScaler().fit(table), nn.MLP([2, 1]))(table).sum(), names)
+    assert d["Z1"] == "A0 @ W1.T + b1" and "Unnamed" not in str(d)

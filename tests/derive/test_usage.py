@@ -283,3 +283,11 @@ def test_data_keeps_a_name_through_the_first_layers():
     assert derive(nn.MLP([2, 1], input_dropout=0.5)(table).sum(), names)["D0"] == "table * mask"
     d = derive(nn.Sequential(nn.StandardScaler().fit(table), nn.MLP([2, 1]))(table).sum(), names)
     assert d["Z1"] == "A0 @ W1.T + b1" and "Unnamed" not in str(d)
+
+
+def test_a_batch_as_large_as_a_layer_is_still_counted_right():
+    [W], X, Y = parameters((4, 3)), np.arange(16.0).reshape(4, 4) / 9, np.eye(3)[[0, 2, 1, 0]]
+    Z = X @ W
+    A = nn.softmax(Z)
+    d = check(-np.mean(np.sum(Y * np.log(A), axis=1)), locals())
+    assert d.m == 4 and d["dZ"] == "A - Y"

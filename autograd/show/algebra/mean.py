@@ -89,7 +89,8 @@ def _examples(graph: Graph, summand: Summand, parameters: set[int]) -> list[int]
         return []
     others = [n for n in axes if n not in parameters]
     if averaged:
-        return others or axes or [1][: len(shape)]
+        counted = [n for n in axes if math.isclose(factor * n, 1)]  # the rest were summed over
+        return others or counted[:1] or axes or [1][: len(shape)]
     if factor == 0.5 and _is_square(graph, node):  # half a squared error, even of two entries
         return []
     for share in (1, 0.5):  # 1 / m, or 1 / (2 * m)

@@ -291,3 +291,24 @@ def test_a_batch_as_large_as_a_layer_is_still_counted_right():
     A = nn.softmax(Z)
     d = check(-np.mean(np.sum(Y * np.log(A), axis=1)), locals())
     assert d.m == 4 and d["dZ"] == "A - Y"
+
+
+@pytest.mark.parametrize("loss", ["nn", "spelled", "softmax", "indexed"])
+def test_saturated_probabilities_may_feed_a_loss_and_a_later_layer(loss):
+    [W, V], X = parameters((1, 3), (3, 2)), np.array([[3000.0], [-3000], [100], [-100], [0.3]])
+    rows, y = np.arange(5), np.array([0, 1, 2, 0, 1])
+    Y, Z = Tensor(np.eye(3)[y]), X @ W
+    A = nn.sigmoid(Z) if loss in ("nn", "spelled") else nn.softmax(Z)
+    H = A @ V
+    J = (
+        np.mean(H**2)
+        + {
+            "nn": lambda: nn.binary_cross_entropy(A, Y),
+            "spelled": lambda: -np.mean(Y * np.log(A) + (1 - Y) * np.log(1 - A)),
+            "softmax": lambda: -np.sum(Y * np.log(A)) / 5,
+            "indexed": lambda: -np.mean(np.log(A[rows, y])),
+        }[loss]()
+    )
+    d = derive(J, locals())
+    J.backward()
+    np.testing.assert_allclose(compiled(d)(**d.leaves)[1]["W"], W.grad, equal_nan=False)

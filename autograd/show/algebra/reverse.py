@@ -10,7 +10,7 @@ import numpy as np
 from ...graph import Node
 from ...masks import Masks
 from ...ops import OPS
-from .arrange import arrange, as_product, distributed
+from .arrange import arrange, as_product, build, collect, distributed
 from .forward import Forward, sources_of
 from .mean import find_mean
 from .simplify import Simplifier
@@ -219,6 +219,7 @@ class Reverse:
                 continue
             options = [self.simplify(g), self.simplify(unpicked(g))]
             options += [self.simplify(distributed(x)) for x in options]
+            options += [self.simplify(self._quotients_apart(x)) for x in options[:2]]
             # To be rid of a divisor, which may round to 0, is worth a longer line.
             if cancelled := [x for x in options if not self._divides(x) and x.size <= 3 * g.size // 2]:
                 return g, min(cancelled, key=lambda x: x.size)
@@ -226,10 +227,32 @@ class Reverse:
                 written, best = g, options[0]
         return written, best
 
+    def _quotients_apart(self, term: Term) -> Term:
+        """(y / a + b) * a is y + b * a: at any level, quotients cancel apart from what is added to them."""
+        term = arrange(term.with_args(map(self._quotients_apart, term.args)))
+        if not term.is_a("multiply", "divide", "negative"):
+            return term
+        product = as_product(term)
+        for base, n in product.powers.items():
+            if n == 1 and (halves := self._halves(base)):
+                rest = product.times(product.only([base]), -1)
+                quotients, others = (build([rest.times(as_product(x))]) for x in halves)
+                quotients = self.simplify(distributed(self.simplify(quotients)))
+                return spread(arithmetic("add", quotients, others), term.shape)
+        return term
+
+    def _halves(self, term: Term) -> tuple[Term, Term] | None:
+        """The terms of a sum that have a divisor, and the others, if there are both."""
+        products = collect(term) if term.is_a("add", "subtract") else []
+        quotients = [p for p in products if self._divides(build([p]))]
+        others = [p for p in products if p not in quotients]
+        return (build(quotients), build(others)) if quotients and others else None
+
     def _is_short(self, x: Symbol) -> bool:
         if x not in self.gradients or x.definition is None or x.definition.size > SHORT:
             return False
-        return not any(part.is_a("matmul") for part in parts(x.definition))
+        has_product = any(part.is_a("matmul") for part in parts(x.definition))
+        return not has_product or self._halves(x.definition) is not None
 
     def _divides(self, term: Term) -> bool:
         divisors = [part.args[1] for part in parts(term) if part.is_a("divide")]

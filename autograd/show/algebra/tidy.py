@@ -219,11 +219,15 @@ def one_hot(term: Term) -> Term | None:
     return None
 
 
+def _picks(term: Term) -> bool:
+    """Whether it puts entries into a matrix by an array of rows and an array of columns."""
+    is_scatter = term.is_a("scatter") and term.ndim == 2 and len(term.args) == 3
+    return is_scatter and term.params["indices"] == ((indexing.ARRAY, indexing.ARRAY),)
+
+
 def _marks(term: Term) -> Term | None:
     """The places of a scatter that puts one entry into each row, or each column, by its label."""
-    if not (term.is_a("scatter") and term.ndim == 2 and len(term.args) == 3):
-        return None
-    if term.params["indices"] != ((indexing.ARRAY, indexing.ARRAY),):
+    if not _picks(term):
         return None
     for axis, (examples, labels) in enumerate([term.args[1:], term.args[:0:-1]]):
         if (
@@ -249,7 +253,8 @@ def unpicked(term: Term) -> Term:
             return piece.with_args(x for x in args if x)
         return None if piece.shape else piece
 
-    if marks := _marks(term):
+    if _picks(term):
+        marks = _marks(term) or term.with_args([number(1.0), *term.args[1:]])
         place = term.params["indices"][0], term.args[1:]
         if entries := whole(term.args[0]):
             return call("multiply", marks, entries)

@@ -22,6 +22,14 @@ from .search import Search, faults_of
 from .slopes import RATIO
 
 
+class _Onlooker:
+    """While its steps are watched, a function under `jit` runs eagerly, and so has a graph to check."""
+
+    def forward(self, *step: Any) -> None: ...
+
+    backward = forward
+
+
 def gradcheck(
     f: Callable[..., Any], *args: Any, grad: Callable[..., Any] | None = None, order: int = 1
 ) -> Report:
@@ -45,8 +53,9 @@ def gradcheck(
         raise ValueError(f"order must be a whole number from 1 up, not {order!r}")
     if grad is not None and order > 1:
         raise ValueError("grad gives first derivatives only: check second ones as gradcheck(df, x, grad=d2f)")
+    watcher = None if grad else _Onlooker()
     try:
-        with np.errstate(all="ignore"), using(recording=True, watcher=None), ExitStack() as stack:
+        with np.errstate(all="ignore"), using(recording=True, watcher=watcher), ExitStack() as stack:
             scope = Scope([("", f), *zip(parameter_names(f, len(args)), args)])
             for model in scope.models:
                 if hasattr(model, "repeatable"):

@@ -204,3 +204,13 @@ def test_a_hand_written_jacobian():
     assert gradcheck(optimize.rosen_der, X[0], grad=optimize.rosen_hess)
     with pytest.raises(GradcheckError):
         gradcheck(lambda x: X[:3] @ x, X[0], grad=lambda x: X[:3].T)
+
+
+def test_a_compiled_loss_is_checked_in_the_parameters_that_it_captures():
+    model = nn.MLP([3, 2], "tanh")
+    good, bad = jit(lambda X: np.tanh(model(X)).sum()), jit(lambda X: bad_tanh(model(X)).sum())
+    for _ in range(3):
+        good(X)
+    assert list(gradcheck(lambda: good(X)).checked) == ["model.0.weight", "model.0.bias"]
+    with pytest.raises(GradcheckError, match="tanh"):
+        gradcheck(lambda: bad(X))

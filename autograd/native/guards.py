@@ -119,6 +119,12 @@ class Guards:
         """The flags, such as a model's mode, that have changed: (holder, name, old value) for each."""
         return [guard.objects for guard in self.guards if _flipped(guard)]
 
+    def watch_kind(self, tensor: Any) -> None:
+        """For a Tensor whose value the call did not use. It may still have asked whether it is frozen."""
+        self._guard(
+            "a Tensor's requires_grad", "{0}._last.requires_grad is {1}", tensor, tensor.requires_grad
+        )
+
     def source(self) -> Source:
         source = Source("g")
         tests = [source.fill(guard.test, *guard.objects) for guard in self.guards if guard.always]

@@ -69,6 +69,9 @@ class Recording:
             for slot in self.slots.values():
                 slot.finish(self.trace)
         sources += [slot.holder for slot in values if slot.holder.requires_grad and not slot.after]
+        for x in self.guards.reached.values():
+            if isinstance(x, Tensor) and (ValueSlot, id(x)) not in self.slots:
+                self.guards.watch_kind(x)
         self.passed = {self.free[id(t)]: t for t in arguments.tensors if id(t) in self.free}
 
     def _stand_in(self, x: Any) -> Any:

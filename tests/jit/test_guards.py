@@ -254,3 +254,9 @@ def test_the_cache_is_bounded(monkeypatch):
         assert [f(1.0, model) for _ in range(3)] == [2] * 3
     gc.collect()
     assert len(alive) == PROGRAMS
+
+
+def test_a_parameter_that_was_skipped_while_it_was_frozen():
+    params = [Tensor(1.0, requires_grad=True), Tensor(2.0)]
+    penalty = lambda x: x * sum([p.data**2 for p in params if p.requires_grad])
+    follows(penalty, lambda: setattr(params[1], "requires_grad", True))

@@ -6,11 +6,12 @@ import functools
 import gc
 import warnings
 from collections.abc import Callable, Hashable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from types import CellType, FunctionType
 from typing import Any, NamedTuple, ParamSpec, TypeVar
 
 from ..mode import MODE
-from ..program.tracing import JitError, concrete
+from ..program.tracing import JitError, Traced, concrete
 from ..tensor import Tensor
 from ..tree import leaves
 from .arguments import Arguments
@@ -121,7 +122,7 @@ class _Versions:
             )
         out = recording.result()
         if twin and not now.changed:
-            self.sightings = [seen for seen in self.sightings if seen is not twin]
+            self.sightings = [seen for seen in self.sightings if seen is not twin and not seen.changed]
             self._keep(self._entry(recording))
         else:
             self._back_off(similar)
@@ -155,11 +156,23 @@ class _Versions:
 
 
 def _forget_stand_ins(guards: Guards) -> None:
-    """Give plain values to the Tensors that a traced call made and stored, such as new parameters."""
+    """Give plain values to what a traced call made and stored, such as new parameters or a first mean."""
     for x in guards.reached.values():
         if isinstance(x, Tensor):
             x._value, x._grad, x._shown = concrete(x._value), concrete(x._grad), concrete(x._shown)
             x._last.value, x._last.grad = concrete(x._last.value), concrete(x._last.grad)
+            continue
+        places = [x, getattr(x, "__dict__", None)]
+        if type(x) is FunctionType:
+            places += [x.__globals__, *(x.__closure__ or ())]
+        for place in places:
+            if type(place) is CellType:
+                with suppress(ValueError):  # it is empty
+                    place.cell_contents = concrete(place.cell_contents)
+            elif type(place) in (dict, list):
+                for key, item in list(place.items() if type(place) is dict else enumerate(place)):
+                    if type(item) is Traced:
+                        place[key] = item.plain()
 
 
 def jit(function: Callable[P, R]) -> Callable[P, R]:

@@ -260,3 +260,21 @@ def test_a_parameter_that_was_skipped_while_it_was_frozen():
     params = [Tensor(1.0, requires_grad=True), Tensor(2.0)]
     penalty = lambda x: x * sum([p.data**2 for p in params if p.requires_grad])
     follows(penalty, lambda: setattr(params[1], "requires_grad", True))
+
+
+def test_what_a_first_call_stores_is_a_plain_value():
+    state, log, first = types.SimpleNamespace(mean=None), [], None
+
+    @jit
+    def centre(x):
+        nonlocal first
+        if state.mean is None:
+            state.mean, first = x.mean(0), x[0, 0]
+            log.append(x.sum())
+        return x - state.mean
+
+    for start in (1.0, 2.0):
+        state.mean = None
+        results = [centre(np.full((2, 1), start + i))[0, 0] for i in range(5)]
+        assert results == [0, 1, 2, 3, 4]
+        assert (type(state.mean), type(first), type(log[-1])) == (np.ndarray, np.float64, np.float64)

@@ -162,7 +162,7 @@ def _forget_stand_ins(guards: Guards) -> None:
             x._value, x._grad, x._shown = concrete(x._value), concrete(x._grad), concrete(x._shown)
             x._last.value, x._last.grad = concrete(x._last.value), concrete(x._last.grad)
             continue
-        places = [x, getattr(x, "__dict__", None)]
+        places: list[Any] = [x, getattr(x, "__dict__", None)]
         if type(x) is FunctionType:
             places += [x.__globals__, *(x.__closure__ or ())]
         for place in places:

@@ -10,12 +10,32 @@ from typing import Any
 import numpy as np
 
 from ..mode import MODE
+from ..program.steps import CALL
+from ..program.tracing import JitError
 from .backend.executable import Executable
 from .recording import Recording
 from .source import Source
 
 MISS = object()
 Entry = Callable[[tuple[Any, ...], dict[str, Any]], Any]
+
+
+class _OneCallAtATime:
+    """A lock that refuses the thread that holds it, which would otherwise wait for ever."""
+
+    def __init__(self) -> None:
+        self.lock, self.held = threading.RLock(), False
+
+    def __enter__(self) -> None:
+        self.lock.acquire()
+        if self.held:
+            self.lock.release()
+            raise JitError("a primitive cannot call the compiled function that runs it: call the plain one")
+        self.held = True
+
+    def __exit__(self, *error: object) -> None:
+        self.held = False
+        self.lock.release()
 
 
 def compiled_entry(recording: Recording) -> Entry:
@@ -47,7 +67,8 @@ def compiled_entry(recording: Recording) -> Entry:
     passed = ", ".join(arrays)
     before.add(f"if status := {{}}({passed}): {{}}(status, {passed})", program.run, program.fail)
 
-    lock = threading.Lock()  # a program has one set of buffers
+    calls_back = any(step.op is CALL for step in recording.trace.effects)
+    lock = _OneCallAtATime() if calls_back else threading.Lock()  # a program has one set of buffers
     entry = _for_like_calls(recording)
     entry.include(recording.guards.source())
     entry.add("with {}:", lock)

@@ -354,3 +354,11 @@ def test_the_keys_of_an_argument_are_fixed_arguments():
     assert [g({layer: 2.0}) for _ in range(CALLS)] == [2] * CALLS
     layer.scale = 2
     assert g({layer: 2.0}) == 4
+
+
+def test_a_primitive_that_calls_its_caller_is_refused(native):
+    countdown = primitive(lambda x: f(x - 1) if x > 0 else x)
+    f = native(lambda x: countdown(x) + 1, 0.0)
+    with pytest.raises(JitError, match="call the plain one"):
+        f(1.0)
+    assert f(0.0) == 1

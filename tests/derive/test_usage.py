@@ -312,3 +312,13 @@ def test_saturated_probabilities_may_feed_a_loss_and_a_later_layer(loss):
     d = derive(J, locals())
     J.backward()
     np.testing.assert_allclose(compiled(d)(**d.leaves)[1]["W"], W.grad, equal_nan=False)
+
+
+@pytest.mark.parametrize("named", [False, True])
+def test_the_source_takes_no_logarithm_of_entries_that_were_not_picked(named):
+    [Z], S, y, rows = parameters((2, 2)), np.array([[-1.0, 2], [3, -4]]), np.array([1, 0]), np.arange(2)
+    P = S * np.exp(Z)
+    check(np.sum(np.log(P[rows if named else np.arange(2), y]) ** 2), locals())
+    P = np.exp(1000 * S + Z - [[2000], [3000]])
+    Z.grad = None
+    check(np.sum(np.log(P[rows if named else np.arange(2), y]) ** 2), locals())

@@ -249,7 +249,9 @@ def unpicked(term: Term) -> Term:
             return piece.args[0] if piece.args[0].shape == term.shape else None
         if isinstance(piece, Symbol) and piece.definition and piece.definition.is_a("getitem"):
             return whole(piece.definition)
-        if piece.is_elementwise and None not in (args := [whole(bare(x)) for x in piece.args]):
+        # Only arithmetic, which then cancels: a logarithm may be NaN at the entries that were not picked.
+        rational = piece.is_a("add", "subtract", "negative", "multiply", "divide")
+        if rational and None not in (args := [whole(bare(x)) for x in piece.args]):
             return piece.with_args(x for x in args if x)
         return None if piece.shape else piece
 

@@ -58,7 +58,7 @@ def fit(
     validation: `(X, y)`, or the share of the rows to hold out.
     patience: stop after so many epochs with no better validation result. However training then ends, the
         best weights are restored. `monitor` says what is watched: "loss", "accuracy" or "r2".
-    target_loss: stop once an epoch's training loss is under it.
+    target_loss: stop once the training loss is under it, both during an epoch and at its end.
     sample_weight, class_weight: one weight per row; one per class, or "balanced".
     rng: a seed or Generator for batch order and dropout, in place of the one that `nn.seed` sets.
     jit: whether to compile the step. By default it is compiled if that will pay, and if it can be.
@@ -144,7 +144,9 @@ class _Run:
             result = checked[0] if self.monitor == "loss" else -history.val_score[-1]
             if result < self.best_result:
                 self.best_result, self.best, history.best_epoch = result, self.recent[-1], epoch
-        if self.target_loss is not None and loss < self.target_loss:
+        # An epoch's loss was measured before its last update, which may have overshot.
+        target = self.target_loss
+        if target is not None and loss < target and stepper.objective.evaluate(stepper.data)[0] < target:
             return "target"
         if self.patience is not None and epoch - (history.best_epoch or 0) >= self.patience:
             return "patience"

@@ -403,3 +403,11 @@ def test_a_float32_model_scales_its_data_before_rounding_it(jit):
     history = nn.fit(model, X, y, lr=0.3, epochs=15, class_weight="balanced", jit=jit)
     outputs = nn.predict(model, X)
     assert history.final_score > 0.9 and outputs.dtype == np.float32 and len(np.unique(outputs)) == 64
+
+
+def test_the_weights_that_reach_a_target_loss_are_under_it():
+    model, X = nn.Linear(1, 1, bias=False, init="zeros"), np.ones((1, 1))
+    rates = [1.5, 0.5, 0.5, 0.5]  # the loss goes from 0.25 up to 1, and then to 0
+    optimizer = nn.SGD(model.parameters(), lr=lambda step: rates[step])
+    history = nn.fit(model, X, [0.5], optimizer=optimizer, epochs=3, target_loss=0.3)
+    assert history.stopped == "target" and history.final_loss < 0.3

@@ -100,7 +100,7 @@ def _parts(joined: Value, like: Sequence[Value], axis: int = 0) -> list[Value]:
 
 def _handed_out(values: Sequence[Value], seed: Value = None) -> list[Value]:
     """`values`, with each array the caller's own to write to. Fresh ones are not copied."""
-    taken, own = {id(seed), id(getattr(seed, "base", None))}, []
+    taken, own = {id(seed), id(seed.base)} if type(seed) is np.ndarray else set(), []
     for x in values:
         if type(x) is np.ndarray:
             whole = x if x.base is None else x.base

@@ -8,7 +8,19 @@ import pandas as pd
 import pytest
 
 import nn
-from autograd import JitError, Tensor, detect_anomaly, grad, hessian, jit, no_grad, primitive, value_and_grad
+from autograd import (
+    JitError,
+    Tensor,
+    detect_anomaly,
+    grad,
+    hessian,
+    jit,
+    jvp,
+    no_grad,
+    primitive,
+    value_and_grad,
+    vjp,
+)
 
 CALLS = 5  # the first two are traced
 
@@ -362,3 +374,9 @@ def test_a_primitive_that_calls_its_caller_is_refused(native):
     with pytest.raises(JitError, match="call the plain one"):
         f(1.0)
     assert f(0.0) == 1
+
+
+def test_a_tangent_or_a_seed_may_be_an_input(native, alike):
+    f = lambda x, v: (jvp(np.cumprod, (x,), (v,)), vjp(np.tanh, x)[1](v))
+    x, v = np.array([0.5, 2, 3]), np.array([1.0, -2, 4])
+    alike(native(f, v, x)(x, v), f(x, v))

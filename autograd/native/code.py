@@ -43,11 +43,12 @@ def names_in(code: CodeType) -> Names:
             imports += inner.imports
             reflects |= inner.reflects
     strings = [constant for constant in code.co_consts if isinstance(constant, str)]
-    spelled = [word for text in strings for word in re.findall(r"\w+", text)]
     if not GLOBALS_BY_STRING.isdisjoint(variables):
-        variables += spelled
-    if reflects or "eval" in variables:
-        attributes += spelled
+        words = re.findall(r"\w+", " ".join(strings))
+        variables += words
+        attributes += words
+    elif reflects:
+        attributes += [text for text in strings if text.isidentifier() and not text.startswith("__")]
     return Names(tuple(variables), tuple(attributes), tuple(imports), reflects)
 
 

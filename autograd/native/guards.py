@@ -256,7 +256,7 @@ class Guards:
 
     def _keys(self, label: str, table: Any) -> None:
         """Their order too. This comes before the tests of the items, which would add to a defaultdict."""
-        if any(type(key) is not str for key in table):
+        if any(type(key) not in (str, int) for key in table):
             self._guard(label, "{0}({1}, {2})", _same_items, table, tuple(table))
             self._pending += [(f"a key of {label}", key) for key in table]
         elif table:

@@ -196,7 +196,7 @@ class Traced(Operand):
                 steps.append(arg.step)
             elif isinstance(arg, Operand):
                 return self._hand_over(op, args, params)
-            else:
+            elif type(op) is Op:  # a primitive may take anything
                 value = arg if type(arg) in NUMBERS else as_value(arg, copy=False)
                 values.append(value)
                 steps.append(trace.constant(value))

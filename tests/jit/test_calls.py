@@ -380,3 +380,8 @@ def test_a_tangent_or_a_seed_may_be_an_input(native, alike):
     f = lambda x, v: (jvp(np.cumprod, (x,), (v,)), vjp(np.tanh, x)[1](v))
     x, v = np.array([0.5, 2, 3]), np.array([1.0, -2, 4])
     alike(native(f, v, x)(x, v), f(x, v))
+
+
+def test_a_primitive_takes_text_and_none_beside_an_input(native):
+    rounded = primitive(lambda x, how, fallback: getattr(np, how, fallback)(x))
+    assert native(lambda x: rounded(x, "floor", None), 0.5)(2.5) == 2

@@ -46,6 +46,7 @@ class Primitive(Op):
         nested = [x for arg in args if isinstance(arg, list | tuple | dict) for x in leaves(arg)]
         if any(isinstance(x, Operand) for x in nested + leaves(params)):
             raise TypeError(f"{self.name} takes Tensors as positional arguments only, each on its own")
+        params = {name: _private(x) for name, x in params.items()}  # the rules see what the forward saw
         if not any(isinstance(x, Operand) for x in args):
             return self._on_plain_values(*args, **params)
         return super().__call__(*args, **params)

@@ -62,3 +62,12 @@ def test_a_tensor_that_would_be_missed_is_refused():
     for call in (lambda t: scaled_product(1.0, 2.0, scale=t), lambda t: scaled_product([t], 2.0)):
         with pytest.raises(TypeError, match="positional arguments"):
             call(T(1.0))
+
+
+def test_an_array_passed_by_keyword_may_be_refilled_before_backward():
+    scaled = primitive(lambda x, by: x * by).defvjp(lambda g, out, x, by: g * by)
+    x, factors = T([1.0, 1.0]), np.array([2.0, 3.0])
+    y = scaled(x, by=factors).sum()
+    factors[:] = 7
+    y.backward()
+    assert x.grad.tolist() == [2, 3]

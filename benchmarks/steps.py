@@ -10,6 +10,7 @@ import json
 import statistics
 import time
 import tracemalloc
+from pathlib import Path
 
 import numpy as np
 import workloads
@@ -98,7 +99,7 @@ def main():
     parser.add_argument("workloads", nargs="*", default=STANDARD)
     parser.add_argument("--only", nargs="+", choices=ENGINES, metavar="ENGINE")
     parser.add_argument("--rounds", type=int, default=3)
-    parser.add_argument("--json", help="a file for all the figures, which chart.py draws")
+    parser.add_argument("--json", type=Path, help="a file for all the figures, which chart.py draws")
     options = parser.parse_args()
     found = {spec: run(spec, options.only, options.rounds) for spec in options.workloads}
     rows = []
@@ -113,8 +114,8 @@ def main():
         ["workload", "eager", "fastest peer", "ratio", "jit", "fastest peer", "ratio", "steps to repay"], rows
     )
     if options.json:
-        with open(options.json, "w") as file:
-            json.dump(found, file)
+        options.json.parent.mkdir(parents=True, exist_ok=True)
+        options.json.write_text(json.dumps(found))
 
 
 if __name__ == "__main__":

@@ -107,7 +107,6 @@ class Slot:
             stale = " or ".join([moved] * bool(v) + self.tests(holder, me))
             before.add(f"if ({stale}) and not {me}.bind({holder}): return MISS")
         if self.after and not self.in_place:
-            self.written_for = None
             self.lend(self.holder)
             if v:
                 before.add(f"if {holder} is not {me}.written_for: {me}.lend({holder})")

@@ -30,10 +30,8 @@ def _matmul_right(g: Value, out: Value, a: Value, b: Value) -> Value:
         return g * a if b.ndim == 1 else a[:, None] * g[..., None, :]
     if b.ndim == 1:
         return a.T @ g if a.ndim == 2 else (a.mT @ g[..., None])[..., 0]
-    if (
-        type(b) is np.ndarray and b.size > SMALL and b.flags.fnc
-    ):  # as in `X @ W.T`: lay the gradient out as W is
-        return matmul(g.mT, a).mT
+    if type(b) is np.ndarray and b.size > SMALL and b.flags.fnc:
+        return matmul(g.mT, a).mT  # as in `X @ W.T`: lay the gradient out as W is
     return matmul(a.mT, g)
 
 
@@ -47,7 +45,7 @@ def _linear(x: Value, W: Value, b: Value) -> Value:
     return z + b
 
 
-# A layer, for a matrix `x` with one example per row. As one step it costs a third of what three would.
+# A layer, for a matrix `x` with one example per row. It records one node instead of three.
 linear = define(
     "linear",
     _linear,

@@ -88,8 +88,8 @@ def _staged(steps: Sequence[Step], roles: dict[Step, str]) -> list[list[Step]]:
     first = max(stage.values(), default=0)
     for step in work:
         key = keys[step]
-        ready = min([stage[arg] - 1 for arg in apart[step]], default=first) if apart[step] else first
-        beside = min([stage[arg] for arg in fused[step]]) if fused[step] else None
+        ready = min([stage[arg] - 1 for arg in apart[step]], default=first)
+        beside = min([stage[arg] for arg in fused[step]], default=None)
         if step in urgent:
             stage[step] = ready if beside is None else min(ready, beside)
         elif beside is not None and beside <= ready and (key == () or len(groups[beside, key]) < LONGEST):

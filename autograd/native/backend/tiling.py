@@ -10,7 +10,7 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from ...program.steps import Step
+from ...program.steps import CALL, CHECK, Step
 from .loops import LENGTHY, domain
 from .operations import for_blas
 
@@ -90,15 +90,16 @@ def shared_out(group: Sequence[Step], roles: dict[Step, str]) -> Region | None:
             return None
         rows, columns = step.shape
         m, cut = (columns, Cut(1, (None, 1))) if columns >= min(rows, 128) else (rows, Cut(0, (0, None)))
-        cuts = {step: cut}
+        cuts, grain = {step: cut}, 16
     else:
-        m, cuts = next((n for n in domain(step) if n >= 16), 0), {}
-        for step in group if m else ():
-            cuts[step] = _cut(step, roles[step], m, cuts)  # type: ignore[assignment]
-    grain = 16 if roles[step] == "product" or len(domain(step)) == 1 else 1
-    return (
-        Region(m, _even_part(m, min(-(-m // 8), 64 * grain), grain), cuts) if m >= 2 * grain and m else None
-    )
+        m = next((n for n in domain(step) if n >= 16), 0)
+        if not m:
+            return None
+        cuts = {s: own for s in group if (own := _cut(s, roles[s], m, {}))}
+        grain = 16 if len(domain(step)) == 1 else 1
+    if m < 2 * grain:
+        return None
+    return Region(m, _even_part(m, min(-(-m // 8), 64 * grain), grain), cuts)
 
 
 def split(steps: Sequence[Step], roles: dict[Step, str]) -> list[list[Step] | Region]:
@@ -117,7 +118,7 @@ def split(steps: Sequence[Step], roles: dict[Step, str]) -> list[list[Step] | Re
 
     # Stages count back from the end; the odd ones are tiled. Each step is as late as its uses allow.
     stage = dict.fromkeys(steps, 0)
-    effects = [step for step in steps if step.op.name in ("call", "check")]
+    effects = [step for step in steps if step.op in (CALL, CHECK)]
     earlier = dict(zip(effects[1:], effects))
     for step in reversed(steps):
         cut = cuts.get(step)
@@ -136,7 +137,7 @@ def split(steps: Sequence[Step], roles: dict[Step, str]) -> list[list[Step] | Re
     first = max(stage.values()) + 2
     for step in filter(urgent.__contains__, steps):
         needs = [*step.args, *([earlier[step]] if step in earlier else [])]
-        now = min([stage[arg] for arg in needs if arg.args or arg in effects], default=first)
+        now = min([stage[arg] for arg in needs if arg.args or arg.op in (CALL, CHECK)], default=first)
         if step not in cuts:
             stage[step] = now - now % 2
         elif roles[step] != "product" and all(arg not in cuts or stage[arg] % 2 == 0 for arg in needs):

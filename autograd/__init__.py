@@ -5,25 +5,25 @@ from typing import TYPE_CHECKING, Any
 
 from . import stable as stable
 from .mode import no_grad
-from .primitive import primitive
 from .tensor import Tensor
+from .transforms.primitive import primitive
 
 if TYPE_CHECKING:
-    from .anomaly import detect_anomaly
-    from .check import GradcheckError, GradcheckInconclusive, gradcheck
-    from .native import JitError, jit
-    from .show.derivation import derive
-    from .show.picture import draw
-    from .transforms import grad, hessian, jacobian, jvp, value_and_grad, vjp
+    from .checker import GradcheckError, GradcheckInconclusive, gradcheck
+    from .compiler import JitError, jit
+    from .formulas.derivation import derive
+    from .pictures.picture import draw
+    from .safety.anomaly import detect_anomaly
+    from .transforms.derivatives import grad, hessian, jacobian, jvp, value_and_grad, vjp
 
 # These are loaded on first use, so that importing the engine stays quick.
 _MODULES = {
-    "anomaly": ["detect_anomaly"],
-    "check": ["GradcheckError", "GradcheckInconclusive", "gradcheck"],
-    "native": ["JitError", "jit"],
-    "show.derivation": ["derive"],
-    "show.picture": ["draw"],
-    "transforms": ["grad", "hessian", "jacobian", "jvp", "value_and_grad", "vjp"],
+    "safety.anomaly": ["detect_anomaly"],
+    "checker": ["GradcheckError", "GradcheckInconclusive", "gradcheck"],
+    "compiler": ["JitError", "jit"],
+    "formulas.derivation": ["derive"],
+    "pictures.picture": ["draw"],
+    "transforms.derivatives": ["grad", "hessian", "jacobian", "jvp", "value_and_grad", "vjp"],
 }
 
 __all__ = [

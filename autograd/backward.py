@@ -8,13 +8,13 @@ from typing import Any
 from numpy import float64, ndarray
 
 from .graph import TWO_SCALARS, Node, by_order
-from .masks import Masks
 from .mode import MODE
 from .ops import Value
 from .ops.indexing import Scattered
 from .ops.logic import where
 from .ops.memory import HUGE
 from .rules import add_shares, fit, shares_of
+from .safety.masks import Masks
 
 RELEASED = (
     "an earlier backward() has released this graph: compute the result again, "

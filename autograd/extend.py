@@ -13,6 +13,7 @@ from .ops import OPS, Operand, Value
 from .ops.activations import log_softmax, relu, sigmoid, softmax, softplus
 from .ops.likelihood import class_loss, log_loss, logit_loss
 from .ops.linalg import linear
+from .safety.variables import differentiating, varies
 from .stable import _logits_of
 from .tensor import Tensor
 from .values import Later
@@ -23,11 +24,13 @@ __all__ = [
     "Operand",
     "check",
     "class_loss",
+    "differentiating",
     "linear",
     "log_loss",
     "log_softmax",
     "logit_loss",
     "mark",
+    "peek",
     "read",
     "relu",
     "scope",
@@ -35,16 +38,30 @@ __all__ = [
     "softmax",
     "softplus",
     "squashed_by",
+    "varies",
     "write",
 ]
 
 
-def read(x: Any) -> Value:
-    """A Tensor's value, without the copy that `.data` makes: never write to it. Others pass through."""
+def peek(x: Any) -> Value:
+    """A Tensor's value, to check or to show it. Unlike `.data` it is no copy: never write to it.
+
+    What is not a Tensor passes through.
+    """
     if not isinstance(x, Tensor):
         return x
     x._current()
     return x._value
+
+
+def read(x: Any, by: str = "this function") -> Value:
+    """As `peek`, to compute with. Inside `grad`, `by` refuses a function of the argument."""
+    if varies(x):
+        raise TypeError(
+            f"{by} works on plain values, and would lose the gradient of the argument that is being "
+            "differentiated: use Tensor operations, or pass t.detach() if no gradient is wanted"
+        )
+    return peek(x)
 
 
 def write(leaf: Tensor, value: Value) -> None:

@@ -12,13 +12,13 @@ from typing import Any, NoReturn, Self
 import numpy as np
 
 from .backward import needing_gradients, sweep
-from .conversions import Convertible
-from .errors import explain
 from .graph import SMALL, TWO_SCALARS, Large, Node
 from .mode import MODE, USUAL
 from .ops import Op, Operand, Params, Value, arithmetic, linalg
 from .ops.memory import blockwise, copy_of, in_blocks
 from .ops.operand import NO_PARAMS
+from .safety.conversions import Convertible
+from .safety.errors import explain
 from .values import DOUBLES, NUMBERS, Later, as_value, one_like, same_bits, settled, total_of
 
 # Results that need no gradient keep a short history, for pictures and formulas. It is cut at this many
@@ -142,6 +142,7 @@ class Tensor(Convertible):
     __slots__ = ("__weakref__", "_grad", "_last", "_logits", "_node", "_shown", "_value")
     _rank = 1
     _apply = staticmethod(apply)
+    of = staticmethod(wrap)
 
     _value: Value  # never changed in place; may be Later while `_node` is None
     _node: Node | None  # None while the value may have changed behind our back
@@ -227,6 +228,11 @@ class Tensor(Convertible):
         elif sys.getrefcount(self._shown) <= 2:  # no one holds the copy any more, so stop comparing with it
             self._node, self._shown = self._last, None
         return self._last
+
+    @property
+    def node(self) -> Node:
+        """The step that gave this Tensor its present value."""
+        return self._current()
 
     def _read(self) -> tuple[Value, Node]:
         node = self._current()

@@ -33,7 +33,7 @@ PEERS = {  # kind: (eager, compiled)
     "classifier": (["PyTorch"], ["jax.jit", "torch.compile"]),
     "formula": (["PyTorch", "HIPS autograd", "MyGrad"], ["jax.jit", "torch.compile"]),
 }
-LIBRARIES = {"chainrule jit": "autograd.native", "CasADi": "casadi", "jax.jit": "jax.numpy"}
+LIBRARIES = {"chainrule jit": "autograd.compiler", "CasADi": "casadi", "jax.jit": "jax.numpy"}
 COMPARED = 5  # steps whose losses must agree
 
 

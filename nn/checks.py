@@ -8,14 +8,14 @@ from typing import Any, NoReturn
 import numpy as np
 
 from autograd import Tensor
-from autograd.extend import Operand, check, read
+from autograd.extend import Operand, check, peek
 
 _READY = (Operand, np.ndarray)
 
 
 def operand(x: Any) -> Any:
     """`x` with a shape and a dtype. Tensors and arrays stay themselves, so pictures find their names."""
-    return x if isinstance(x, _READY) else read(Tensor(x))
+    return x if isinstance(x, _READY) else peek(Tensor(x))
 
 
 def refuse_entry(rule: str, ok: Any, values: Any) -> NoReturn:

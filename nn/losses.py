@@ -12,7 +12,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
 from autograd import Tensor, extend
-from autograd.extend import Operand, check, read
+from autograd.extend import Operand, check, peek
 
 from .checks import operand, refuse_entry, require
 from .functions import log_softmax
@@ -37,7 +37,7 @@ def binary_cross_entropy(
     a = operand(output)
     y = _binary_target(target, a)
     if not extend.squashed_by(a):
-        values = read(a)
+        values = peek(a)
         # NaN passes: it comes from a diverging model, not from a wrong call.
         check((values < 0) == (values > 1), _not_probabilities, values)
     return _reduce_binary(extend.log_loss, a, y, reduction, sample_weight, class_weight)
@@ -71,9 +71,9 @@ def cross_entropy(
     axis = normalize_axis_index(axis, z.ndim)
     k = z.shape[axis]
     if y.shape == z.shape:
-        shares, losses = read(y), _loss_of_shares(z, y, axis)
+        shares, losses = peek(y), _loss_of_shares(z, y, axis)
     else:
-        shares = _onehot(read(y), z.shape, axis)
+        shares = _onehot(peek(y), z.shape, axis)
         losses = extend.class_loss(z, _named(shares, "onehot", z), axis=(axis,))
     by_class = None
     if class_weight is not None:
@@ -97,12 +97,12 @@ def _onehot(y: Any, shape: tuple[int, ...], axis: int) -> Any:
 
 
 def _loss_of_shares(z: Any, y: Any, axis: int) -> Any:
-    shares, log_p = read(y), log_softmax(z, axis)
+    shares, log_p = peek(y), log_softmax(z, axis)
     _check_targets(shares)
     sums = shares.sum(axis)
     require(abs(sums - 1) < 1e-2, "each example's target probabilities must add up to 1", sums)
     # A class that is not the target counts for 0 even if its logit is -inf, where a product gives NaN.
-    masked = (shares == 0) & (read(log_p) == -np.inf)
+    masked = (shares == 0) & (peek(log_p) == -np.inf)
     if isinstance(masked, Operand) or masked.any():
         log_p = np.where(masked, 0, log_p)
     like = _like(y, log_p)
@@ -144,13 +144,13 @@ def _error(output: Any, target: Any) -> Any:
     a = operand(output)
     y = _target(target, a)
     if not getattr(y, "requires_grad", False):
-        require(np.isfinite(read(y)), "targets must be finite", read(y))
+        require(np.isfinite(peek(y)), "targets must be finite", peek(y))
     return a - y
 
 
 def _binary_target(target: Any, output: Any) -> Any:
     y = _target(target, output)
-    _check_targets(read(y))
+    _check_targets(peek(y))
     return y
 
 
@@ -165,7 +165,7 @@ def _not_probabilities(a: Any) -> None:
 
 def checked_weights(weights: Any, name: str) -> Any:
     w = operand(weights)
-    require((read(w) >= 0) & (read(w) < np.inf), f"{name} must be finite and not negative", read(w))
+    require((peek(w) >= 0) & (peek(w) < np.inf), f"{name} must be finite and not negative", peek(w))
     return w
 
 

@@ -49,6 +49,7 @@ class Op:
 
     `kind` is "move" if entries are only copied about, and "sum" if they are also added up.
     `composite` says that `forward` is itself written in operations, so that a reader may look inside it.
+    `spelling` is the library function that takes the same arguments, such as "np.linalg.inv".
     """
 
     def __init__(
@@ -60,6 +61,7 @@ class Op:
         symbol: str | None = None,
         kind: Kind = "other",
         composite: bool = False,
+        spelling: str | None = None,
     ) -> None:
         self.name = name
         self.forward = forward
@@ -68,6 +70,7 @@ class Op:
         self.symbol = symbol or name
         self.kind = kind
         self.composite = composite
+        self.spelling = spelling
         self.differentiable = bool(rules or joint)
         self.intercept: Callable[..., Any] | None = None  # takes over on Tensors: see stable.py
 

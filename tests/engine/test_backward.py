@@ -10,7 +10,7 @@ import pytest
 
 from autograd import Tensor, no_grad
 from autograd.ops import indexing
-from tests.engine.common import T, close, gradient
+from tests.shared.common import T, close, gradient
 
 
 @pytest.fixture

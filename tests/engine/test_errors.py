@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from autograd import detect_anomaly, grad, hessian
-from tests.engine.common import T, close
+from tests.shared.common import T, close
 
 W1, X, v = T(np.ones((4, 3))), np.ones((100, 3)), T(np.ones(4), name="bias")
 

@@ -8,7 +8,7 @@ import pytest
 from autograd import grad, hessian, jacobian, jvp, no_grad
 from autograd.backward import needing_gradients
 from autograd.extend import log_loss, logit_loss
-from tests.engine.common import T, close, gradient
+from tests.shared.common import T, close, gradient
 
 pytestmark = pytest.mark.usefixtures("either_size")
 

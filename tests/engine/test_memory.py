@@ -7,7 +7,7 @@ import pytest
 
 from autograd import Tensor
 from autograd.ops import memory
-from tests.engine.common import close, gradient
+from tests.shared.common import close, gradient
 
 FLOAT = np.dtype(float)
 

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from hypothesis.extra import numpy as hnp
 
 from autograd import Tensor
-from tests.engine.common import T, close, gradient
+from tests.shared.common import T, close, gradient
 
 OPERATORS = [operator.add, operator.sub, operator.mul, operator.truediv, operator.pow, np.maximum]
 

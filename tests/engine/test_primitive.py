@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from autograd import grad, primitive
-from tests.engine.common import T, close, gradient
+from tests.shared.common import T, close, gradient
 
 
 @primitive

@@ -5,7 +5,7 @@ import pytest
 
 from autograd import JitError, Tensor, grad, jit, jvp, no_grad, vjp
 from autograd.ops import NUMPY, OPS, Operand
-from tests.engine.samples import SAMPLES, samples_of
+from tests.shared.samples import SAMPLES, samples_of
 
 each_sample = pytest.mark.parametrize("sample", SAMPLES, ids=lambda sample: sample.name)
 

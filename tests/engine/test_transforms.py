@@ -9,7 +9,7 @@ from scipy import optimize, special
 
 from autograd import Tensor, grad, hessian, jacobian, jit, jvp, no_grad, primitive, value_and_grad, vjp
 from autograd.ops import OPS
-from tests.engine.common import T, close
+from tests.shared.common import T, close
 
 
 def rosenbrock(x):

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from autograd import Tensor, no_grad, primitive
-from tests.engine.common import T, close, gradient
+from tests.shared.common import T, close, gradient
 
 pytestmark = pytest.mark.usefixtures("either_size")
 

@@ -1,0 +1,1 @@
+"""`derive`: the formulas of a graph and of its backward pass."""

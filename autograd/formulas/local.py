@@ -1,0 +1,63 @@
+"""The derivative of one step, as a short label for a picture."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from ..graph import Node
+from .symbolic import fitted, plain_share
+from .terms import Symbol, Term, bare, call, is_number, number, replaced
+from .text import Text
+from .tidy import tidy
+
+
+class Label(Text):
+    def method(self, term: Term) -> str | None:
+        if term.is_a("scatter") and len(indices := term.params["indices"]) == 1:
+            index = self.index(indices[0], iter(term.args[1:]))
+            return f"zeros({self.setting(term.shape)}).at[{index}].add({self(term.args[0])})"
+        return super().method(term)
+
+
+text = Label()
+
+
+def local_derivative(node: Node, i: int, name_of: Callable[[Node], str]) -> str:
+    """The derivative of `node`, as written, with respect to its input `i`, by the engine's own rule.
+
+    For an elementwise step it is the factor that multiplies the upstream gradient, such as `1 - A**2`.
+    For any other it is the whole rule, in which `g` is the upstream gradient, such as `g @ X.T`.
+    """
+    op, inputs, params = node.as_written()
+    if op is None or not op.differentiable:
+        return "0"
+    terms = {x: _term(x, name_of) for x in (node, *inputs)}
+    g = Symbol("g", terms[node].form)
+    saved = [terms[x] for x in (node, *inputs)]
+    try:
+        share = plain_share(op, i, g, saved, params)
+    except (RuntimeError, ValueError):  # it is missing, or gives the wrong shape
+        return "no rule"
+    if op.kind != "elementwise":
+        return text(bare(tidy(fitted(share, saved[i + 1]))))
+    return text(_without_ones(bare(tidy(replaced(share, {g: number(1.0)})))))
+
+
+def _term(node: Node, name_of: Callable[[Node], str]) -> Term:
+    if node.op is None and node.owner is None and isinstance(node.value, int | float):
+        return number(node.value)
+    symbol = Symbol(name_of(node), (node.shape, node.dtype))
+    symbol.node = node
+    return symbol
+
+
+def _without_ones(term: Term) -> Term:
+    """A label is not run, so it needs no `1.0 *` or cast to keep truth values from arithmetic."""
+    term = term.with_args(map(_without_ones, term.args)) if term.is_a("multiply", "divide", "where") else term
+    if term.is_a("astype"):
+        return term.args[0]
+    if term.is_a("multiply") and is_number(term.args[0], 1):
+        return term.args[1]
+    if term.is_a("multiply") and is_number(term.args[0], -1) and term.args[1].dtype != bool:
+        return call("negative", term.args[1])
+    return number(1) if is_number(term, 1) else number(-1) if is_number(term, -1) else term

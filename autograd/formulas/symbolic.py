@@ -1,0 +1,148 @@
+"""The operand on which the engine's rules write formulas."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any, NoReturn
+
+import numpy as np
+
+from ..inspection import dense, shares_of
+from ..ops import Op, Operand, Params, Value
+from ..ops.reductions import unbroadcast
+from ..transforms.primitive import RuleShapeError
+from .prelude import sum_like
+from .terms import Number, Symbol, Term, constant, make, number, replaced, spread
+
+
+class Symbolic(Operand):
+    """An array of which only the formula and the shape are known."""
+
+    __slots__ = ("term",)
+    _rank = 3
+
+    def __init__(self, term: Term) -> None:
+        self.term = term
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.term.shape
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return self.term.dtype
+
+    def _apply(self, op: Op, args: Sequence[Value], params: Params) -> Symbolic:
+        if not is_built_in(op):  # running it on made-up numbers, to learn its shape, could do anything
+            return Symbolic(term_of(op.function(*args, **params)))  # type: ignore[attr-defined]
+        return Symbolic(make(op, [term_of(arg) for arg in args], params))
+
+    def copy(self) -> Symbolic:
+        return self
+
+    def _refuse(self, *args: Any, **kwargs: Any) -> NoReturn:
+        raise TypeError("a formula has no values")
+
+    __array__ = __bool__ = __float__ = __int__ = __index__ = _refuse
+
+
+class UnseenRule(Op):
+    """A rule of a user's primitive that needs real arrays, so that a formula can only name it."""
+
+    def __init__(self, primitive: Op, i: int) -> None:
+        super().__init__(f"{primitive.name}.rules[{i}]", primitive.rules[i])  # type: ignore[arg-type]
+        self.primitive, self.i = primitive, i
+
+
+def is_built_in(op: Op) -> bool:
+    return type(op) is Op
+
+
+def operand(term: Term) -> Value:
+    """What a rule gets for `term`: a number as it is, as in the engine's own backward pass."""
+    return term.value if isinstance(term, Number) else Symbolic(term)
+
+
+def term_of(value: Value) -> Term:
+    value = dense(value)
+    if isinstance(value, int | float):
+        return number(value)
+    return value.term if isinstance(value, Symbolic) else constant(value)
+
+
+def traced(function: Callable[..., Value], args: Sequence[Term], params: Params) -> Term:
+    return term_of(function(*map(operand, args), **params))
+
+
+def repeatable(write: Callable[[], Term]) -> Term:
+    """The formula that a user's code writes, unless it is another each time, as with random numbers."""
+    if (term := write()) is not write():
+        raise TypeError("no one formula describes it")
+    return term
+
+
+def _share(op: Op, i: int, g: Value, saved: Sequence[Value], params: Params) -> Term:
+    return term_of(shares_of(op, [i], g, saved, params)[0][1])
+
+
+def shares(op: Op, wanted: Sequence[int], g: Term, saved: Sequence[Term], params: Params) -> list[Term]:
+    """What the rules of `op` give the wanted inputs, still broadcast; `saved` is (result, *inputs)."""
+    takes_numbers = op.kind == "elementwise" or not is_built_in(op)
+    values = [operand(term) if takes_numbers else Symbolic(term) for term in saved]
+    if is_built_in(op):
+        return [term_of(share) for _, share in shares_of(op, wanted, Symbolic(g), values, params)]
+    found = []
+    for i in wanted:
+        try:
+            found.append(repeatable(partial(_share, op, i, Symbolic(g), values, params)))
+        except RuleShapeError:
+            raise
+        except Exception as error:  # users' code may fail on a formula in any way
+            if isinstance(error, RuntimeError) and str(error).startswith(f"{op.name} has no "):
+                raise  # there is no such rule, as backward() would say too
+            # Its result may be as broadcast as the output is, which only running it would tell.
+            result = make(UnseenRule(op, i), (g, *saved), params, saved[i + 1].form)
+            if saved[i + 1].shape != saved[0].shape:
+                result = make(SUM_LIKE, (result, saved[i + 1]), {}, result.form)
+            found.append(result)
+    return found
+
+
+SUM_LIKE = Op("sum_like", sum_like)
+
+
+def without_guards(write: Callable[[list[Term]], Term], args: Sequence[Term]) -> Term:
+    """The formula that `write` makes of `args`, less what only serves at singular points: `x + (x == 0)`.
+
+    It is written on blanks, so that whatever looks like a guard in the user's own code stays.
+    """
+
+    def plain(term: Term) -> Term:
+        term = term.with_args(map(plain, term.args))
+        for x, guard in (term.args, term.args[::-1]) if term.is_a("add", "multiply") else ():
+            if _is_rare(guard) if term.is_a("add") else guard.is_a("not_equal"):
+                return spread(x, term.shape)
+        return term
+
+    blanks: list[Term] = [x if isinstance(x, Number) else Symbol("", x.form) for x in args]
+    return replaced(plain(write(blanks)), dict(zip(blanks, args)))
+
+
+def _is_rare(term: Term) -> bool:
+    """Whether it is 0 but where two values are equal, such as `x == 0` or half of that."""
+    if term.is_a("multiply", "astype"):
+        return any(map(_is_rare, term.args))
+    return term.is_a("equal", "bitwise_and") or (isinstance(term, Number) and term.dtype == bool)
+
+
+def plain_share(op: Op, i: int, g: Term, saved: Sequence[Term], params: Params) -> Term:
+    """One of `shares`, for reading."""
+    if op.kind != "elementwise":
+        return shares(op, [i], g, saved, params)[0]
+    return without_guards(lambda args: shares(op, [i], args[0], args[1:], params)[0], [g, *saved])
+
+
+def fitted(share: Term, like: Term) -> Term:
+    """`share` in the shape of the input that it belongs to."""
+    return term_of(unbroadcast(Symbolic(share), like.shape))

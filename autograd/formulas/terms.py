@@ -1,0 +1,270 @@
+"""Formulas as data. Each knows its shape, so that no rewrite can lose a broadcast unnoticed."""
+
+from __future__ import annotations
+
+import functools
+import weakref
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from ..graph import Node
+from ..ops import OPS, Op, Params, Value
+
+Shape = tuple[int, ...]
+Form = tuple[Shape, np.dtype[Any]]
+
+SHORT_INDEX = 8  # entries in an index that is clearest when written out
+
+# Arrays that a formula can spell out.
+ARANGE = Op("arange", lambda n: np.arange(n))
+EYE = Op("eye", lambda n: np.eye(n))
+ARRAY = Op("array", lambda values: np.array(values))
+OUTER = Op("outer", np.outer)
+STACK = Op("stack", lambda *parts, axis: np.stack(parts, axis))
+ONE_HOT = Op("one_hot", lambda labels, n: 1.0 * (labels[..., None] % n == np.arange(n)), composite=True)
+
+
+class Term:
+    """`op(*args, **params)`; or, with no `op`, a name or a number. Equal formulas are one object."""
+
+    __slots__ = (
+        "__weakref__",
+        "args",
+        "arranged",
+        "collected",
+        "dtype",
+        "op",
+        "params",
+        "shape",
+        "size",
+    )
+
+    def __init__(self, op: Op | None, args: tuple[Term, ...], params: Params, form: Form) -> None:
+        self.op, self.args, self.params = op, args, params
+        self.shape, self.dtype = form
+        self.size: int = 1 + sum(arg.size for arg in args)  # how many names, numbers and operations
+        self.arranged: Term | None = None  # what `arrange` made of it
+        self.collected: Any = None  # and `collect`
+
+    @property
+    def form(self) -> Form:
+        return self.shape, self.dtype
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    def is_a(self, *names: str) -> bool:
+        """Whether it is one of these built-in operations, and not a user's of the same name."""
+        return self.op is not None and self.op.name in names and OPS.get(self.op.name) is self.op
+
+    @property
+    def is_elementwise(self) -> bool:
+        return self.op is not None and self.op.kind == "elementwise"
+
+    def known_value(self) -> Value:
+        """The value in the recorded pass, or None if a part of it has been released."""
+        values = [arg.known_value() for arg in self.args]
+        if self.op is None or any(value is None for value in values):
+            return None
+        return self.op.forward(*values, **self.params)
+
+    def with_args(self, args: Iterable[Term]) -> Term:
+        """The same step on other inputs, which may change its shape only if it is elementwise."""
+        args = tuple(args)
+        if args == self.args:
+            return self
+        assert self.op is not None
+        return make(self.op, args, self.params, None if self.is_elementwise else self.form)
+
+
+class Number(Term):
+    __slots__ = ("value",)
+
+    def __init__(self, value: float) -> None:
+        super().__init__(None, (), {}, ((), np.dtype(type(value))))
+        self.value = value
+
+    def known_value(self) -> Value:
+        return self.value
+
+
+class Symbol(Term):
+    """A name: for an input or, with a `definition`, for the left side of a line."""
+
+    __slots__ = ("definition", "name", "node", "of")
+
+    def __init__(self, name: str, form: Form, definition: Term | None = None, of: Symbol | None = None):
+        super().__init__(None, (), {}, form)
+        self.name, self.definition = name, definition
+        self.of = of  # what it is the gradient of
+        self.node: Node | None = None  # the step of the recorded graph that it stands for
+
+    def known_value(self) -> Value:
+        return self.node.known_value() if self.node else None
+
+
+_KNOWN: weakref.WeakValueDictionary[Hashable, Term] = weakref.WeakValueDictionary()
+
+
+def number(value: Any) -> Term:
+    if isinstance(value, np.float32 | np.float16):
+        value = float(str(value))  # 0.1, not 0.10000000149011612
+    value = value.item() if isinstance(value, np.generic | np.ndarray) else value
+    value = float(value) if isinstance(value, np.floating) else value
+    return _KNOWN.setdefault(repr(value), Number(value))
+
+
+def is_number(term: Term, value: float) -> bool:
+    return isinstance(term, Number) and term.value == value
+
+
+def constant(array: Any) -> Term:
+    """A plain number or array that a rule has brought in."""
+    array = np.asarray(array)
+    if array.dtype.kind not in "fiub":
+        raise TypeError(f"a formula holds real numbers, not {array.dtype}")
+    return pattern(array) or make(ARRAY, (), {"values": array.tolist()})
+
+
+def pattern(array: Any) -> Term | None:
+    """A short way to write `array`, if it has one."""
+    short_index = array.dtype.kind in "iu" and array.ndim and 0 < array.size <= SHORT_INDEX
+    if not array.size or not array.ndim or ((array == array.flat[0]).all() and not short_index):
+        return spread(number(array.flat[0] if array.size else array.dtype.type(0)), array.shape)
+    n = len(array)
+    if array.ndim == 1 and array.dtype.kind in "iu" and np.array_equal(array, np.arange(n)):
+        return make(ARANGE, (), {"n": n})
+    if array.shape == (n, n) and array.dtype.kind == "f" and np.array_equal(array, np.eye(n)):
+        return make(EYE, (), {"n": n})
+    return None
+
+
+def make(op: Op, args: Sequence[Term], params: Params, form: Form | None = None) -> Term:
+    # By id: a key that held the inputs would let the collector free only one layer of a formula at a time.
+    key = (op, tuple(map(id, args)), _frozen(params) if params else None)
+    term = _KNOWN.get(key)
+    if term is None:
+        term = _KNOWN[key] = Term(op, tuple(args), params, form or _form(op, args, params))
+    return term
+
+
+def call(name: str, *args: Term, **params: Any) -> Term:
+    return make(OPS[name], args, params)
+
+
+def spread(term: Term, shape: Shape) -> Term:
+    """`term`, broadcast to `shape` if it does not have it yet."""
+    if term.shape == shape:
+        return term
+    return make(OPS["broadcast_to"], (bare(term),), {"shape": shape}, (shape, term.dtype))
+
+
+def bare(term: Term) -> Term:
+    while term.is_a("broadcast_to"):
+        term = term.args[0]
+    return term
+
+
+def arithmetic(name: str, *args: Term) -> Term:
+    """Arithmetic on real numbers, even if these are truth values or small integers that would wrap round."""
+    arrays = [arg for arg in args if not isinstance(arg, Number)]
+    if arrays and all(arg.dtype.kind != "f" for arg in args):
+        counts = len(arrays) < len(args) and arrays[0].dtype == bool  # 1 - mask is a whole number already
+        narrow = not counts and all(arg.dtype != np.int64 for arg in arrays)
+        if narrow and not (name == "divide" or (name == "multiply" and all(a.dtype == bool for a in arrays))):
+            args = tuple(call("multiply", number(1.0), a) if a is arrays[0] else a for a in args)
+    return call(name, *args)
+
+
+def parts(*terms: Term) -> list[Term]:
+    """Every distinct part, down to the names, with inputs before their uses."""
+    found: dict[Term, None] = {}
+
+    def visit(term: Term) -> None:
+        if term not in found:
+            for arg in term.args:
+                visit(arg)
+            found[term] = None
+
+    for term in terms:
+        visit(term)
+    return list(found)
+
+
+def symbols_in(*terms: Term) -> list[Symbol]:
+    return [part for part in parts(*terms) if isinstance(part, Symbol)]
+
+
+def substitute(term: Term, replacement: Callable[[Term], Term | None]) -> Term:
+    """Replace parts, the outermost first, with others of the same shape."""
+    new = replacement(term)
+    return new or term.with_args([substitute(arg, replacement) for arg in term.args])
+
+
+def replaced(term: Term, replacements: Mapping[Term, Term | None]) -> Term:
+    return substitute(term, lambda part: replacements.get(part))
+
+
+def meaning(term: Term) -> Term:
+    """What a name of the forward pass stands for."""
+    return (term.definition or term) if isinstance(term, Symbol) and not term.of else term
+
+
+def _frozen(x: Any) -> Hashable:
+    if isinstance(x, dict):
+        return tuple((key, _frozen(value)) for key, value in x.items())
+    if isinstance(x, tuple | list):
+        return type(x), *map(_frozen, x)
+    plain = x is None or x is ... or isinstance(x, int | float | str | slice | np.generic | np.dtype)
+    return repr(x) if plain else id(x)  # the term keeps `x` alive, and so its id
+
+
+@functools.cache
+@np.errstate(all="ignore")
+def _result_dtype(op: Op, kinds: tuple[str, ...], params: tuple[tuple[str, Any], ...]) -> np.dtype[Any]:
+    ones = [{"bool": True, "int": 1, "float": 1.0}.get(kind) or np.ones(1, kind) for kind in kinds]
+    return np.result_type(op.forward(*ones, **dict(params)))
+
+
+def _form(op: Op, args: Sequence[Term], params: Params) -> Form:
+    """The shape and dtype of a result, from NumPy itself, on stand-ins that take no memory."""
+    if op.kind == "elementwise":
+        weak = not all(isinstance(arg, Number) for arg in args)  # beside an array, a number adapts to it
+        kinds = tuple(type(x.value).__name__ if weak and isinstance(x, Number) else x.dtype.str for x in args)
+        shapes = {arg.shape for arg in args} - {()} or {()}
+        shape = shapes.pop() if len(shapes) == 1 else np.broadcast_shapes(*shapes)
+        return shape, _result_dtype(op, kinds, tuple(params.items()))
+    if op is OPS["scatter"]:
+        return params["shape"], args[0].dtype
+    if op is OPS["setitem"]:
+        return args[0].form
+    if op is OPS["matmul"]:  # which would take as long as the product itself
+        a, b = args
+        batch = np.broadcast_shapes(a.shape[:-2], b.shape[:-2])
+        return (*batch, *a.shape[-2:-1], *(b.shape[-1:] if b.ndim > 1 else ())), np.result_type(
+            a.dtype, b.dtype
+        )
+    with np.errstate(all="ignore"):
+        masks = [op is OPS["getitem"] and i and x.dtype == bool for i, x in enumerate(args)]
+        values = [_mask(x) if is_mask else _stand_in(x) for x, is_mask in zip(args, masks)]
+        result = np.asarray(op.forward(*values, **params))
+    return result.shape, result.dtype
+
+
+def _mask(term: Term) -> Value:
+    if (mask := term.known_value()) is None:
+        raise RuntimeError(
+            "derive cannot tell how many entries a large boolean index picked, for its values have been "
+            "released: keep the mask in a variable, as a Tensor, or write the step with np.where"
+        )
+    return mask
+
+
+def _stand_in(term: Term) -> Value:
+    n = term.shape[-1] if term.ndim else 0
+    if term.dtype.kind == "f" and term.shape[-2:] == (n, n):  # which `solve` and its like accept
+        return np.broadcast_to(np.eye(n, dtype=term.dtype), term.shape)
+    return np.broadcast_to(term.dtype.type(term.dtype.kind in "fb"), term.shape)

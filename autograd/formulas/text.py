@@ -1,0 +1,187 @@
+"""Formulas as text: Python, with NumPy's functions under their short names."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from ..ops import indexing
+from .terms import ARANGE, ARRAY, EYE, ONE_HOT, STACK, Number, Symbol, Term
+
+COMPARISON, OR, XOR, AND, SUM, PRODUCT, SIGN, POWER, ATOM = range(9)  # how tightly each binds
+INFIX = {
+    **dict.fromkeys(["less", "less_equal", "greater", "greater_equal", "equal", "not_equal"], COMPARISON),
+    **{"bitwise_or": OR, "bitwise_xor": XOR, "bitwise_and": AND, "add": SUM, "subtract": SUM},
+    **dict.fromkeys(["multiply", "divide", "matmul"], PRODUCT),
+    "power": POWER,
+}
+PREFIX = ("negative", "positive", "invert")
+POSITIONAL = {"broadcast_to": "shape", "transpose": "axes", "reshape": "shape"}
+SPELLINGS = {"absolute": "abs", "setitem": "replaced"}
+PATH = re.compile(r"""(?!\d)\w+(\.\w+|\[(-?\d+|"[\w .-]*")\])*""")  # W1, weights[0], params["W1"]
+Printed = tuple[str, int]
+
+
+class Text:
+    """Prints terms. A subclass may spell names and functions in another way."""
+
+    def __call__(self, term: Term, at_least: int = COMPARISON) -> str:
+        """`term`, in brackets if it binds less tightly than `at_least`."""
+        text, binding = self.printed(term)
+        return text if binding >= at_least else self.bracketed(text)
+
+    def bracketed(self, text: str) -> str:
+        return f"({text})"
+
+    def name(self, symbol: Symbol) -> str:
+        """A name that could be taken for a formula, such as `a+b`, stands between backticks."""
+        return symbol.name if PATH.fullmatch(symbol.name) else f"`{escaped(symbol.name)}`"
+
+    def link(self, upstream: Term, of: Symbol, by: Symbol, m: Symbol | None) -> str:
+        """One link of the chain rule: the upstream gradient times the local derivative, perhaps over m."""
+        return f"{self(upstream)} × ∂{self(of)}/∂{self(by)}" + (f" / {self(m)}" if m else "")
+
+    def numpy(self, name: str) -> str:
+        return name
+
+    def setting(self, value: Any) -> str:
+        if isinstance(value, tuple):
+            return f"({', '.join(map(self.setting, value))}{',' * (len(value) == 1)})"
+        if isinstance(value, list):
+            return f"[{', '.join(map(self.setting, value))}]"
+        if isinstance(value, np.dtype):
+            return repr(value.name)
+        if isinstance(value, np.generic):
+            return self.setting(value.item())
+        if isinstance(value, float) and not np.isfinite(value):
+            return "-" * (value < 0) + self.numpy(repr(abs(value)))
+        return repr(value)
+
+    def printed(self, term: Term) -> Printed:
+        if isinstance(term, Symbol):
+            return self.name(term), ATOM
+        if isinstance(term, Number):
+            text = self.setting(term.value)
+            return text, SIGN if text.startswith("-") else ATOM
+        assert term.op is not None
+        if term.is_a(*INFIX):
+            return self.infix(term, term.op.symbol, INFIX[term.op.name])
+        if term.is_a(*PREFIX):
+            return term.op.symbol + self(term.args[0], POWER), SIGN
+        return self.method(term) or self.function(term), ATOM
+
+    def infix(self, term: Term, symbol: str, binding: int) -> Printed:
+        a, b = term.args
+        if binding == POWER:
+            return f"{self(a, ATOM)}**{self(b, SIGN)}", POWER
+        left = binding + 1 if binding == COMPARISON else binding
+        if mixes_products(term):
+            left = SIGN
+        return f"{self(a, left)} {symbol} {self(b, binding + 1)}", binding
+
+    def receiver(self, term: Term) -> str:
+        """What stands before a dot or an index."""
+        return f"{self.numpy('array')}({self(term)})" if isinstance(term, Number) else self(term, ATOM)
+
+    def method(self, term: Term) -> str | None:
+        """The operations that Python writes after their operand."""
+        if term.is_a("getitem"):
+            return f"{self.receiver(term.args[0])}[{self.index(term.params['index'], iter(term.args[1:]))}]"
+        if term.is_a("transpose") and (suffix := transposition(term)):
+            return f"{self.receiver(term.args[0])}.{suffix}"
+        if term.is_a("reshape") and term.shape:
+            return f"{self.receiver(term.args[0])}.reshape({', '.join(map(str, term.shape))})"
+        if term.is_a("astype", "truncate"):
+            dtype = term.params["dtype"]
+            name = {"float64": "float", "int64": "int", "bool": "bool"}.get(dtype.name)
+            return f"{self.receiver(term.args[0])}.astype({name or self.numpy(dtype.name)})"
+        return None
+
+    def index(self, index: indexing.Index, arrays: Iterator[Term]) -> str:
+        parts = [self(next(arrays)) if part is indexing.ARRAY else self.index_part(part) for part in index]
+        return ", ".join(parts) or "()"
+
+    def index_part(self, part: Any) -> str:
+        if not isinstance(part, slice):
+            return "..." if part is ... else str(part)
+        bounds = ["" if n is None else str(n) for n in (part.start, part.stop, part.step)]
+        return ":".join(bounds).removesuffix(":") if part.step is None else ":".join(bounds)
+
+    def place(self, index: str) -> str:
+        return f"{self.numpy('s_')}[{index}]"
+
+    def keyword(self, key: str) -> str:
+        return key
+
+    def function(self, term: Term) -> str:
+        name, arguments = self.call(term)
+        return f"{name}({', '.join(arguments)})"
+
+    def call(self, term: Term) -> tuple[str, list[str]]:
+        """The name and the arguments of a function."""
+        if term.is_a("broadcast_to") and isinstance(x := term.args[0], Number) and x.value in (0, 1):
+            dtype: list[str] = [] if isinstance(x.value, float) else [self.keyword(type(x.value).__name__)]
+            return self.numpy("ones" if x.value else "zeros"), [self.setting(term.shape), *dtype]
+        args = [self(arg) for arg in term.args]
+        if term.is_a("scatter"):
+            indices = term.params["indices"]
+            arrays = iter(term.args[len(indices) :])
+            pieces = [f"({self.place(self.index(index, arrays))}, {x})" for index, x in zip(indices, args)]
+            return self.callee(term), [self.setting(term.shape), *pieces]
+        if term.is_a("setitem"):
+            place = self.place(self.index(term.params["index"], iter(term.args[2:])))
+            return self.callee(term), [args[0], place, args[1]]
+        if term.is_a("concatenate") or term.op is STACK:
+            args = [f"[{', '.join(args)}]"]
+        if term.is_a("cofactors", "product_of_others"):  # their second input only saves work
+            args = args[:1]
+        return self.callee(term), args + self.settings(term)
+
+    def callee(self, term: Term) -> str:
+        assert term.op is not None
+        return SPELLINGS[term.op.name] if term.is_a(*SPELLINGS) else escaped(term.op.name)
+
+    def settings(self, term: Term) -> list[str]:
+        if term.is_a(*POSITIONAL) or term.op in (ARANGE, ARRAY, EYE, ONE_HOT):
+            return [self.setting(value) for value in term.params.values()]
+        return [f"{self.keyword(key)}={self.setting(value)}" for key, value in settings_of(term).items()]
+
+
+def settings_of(term: Term) -> dict[str, Any]:
+    """The settings of a call, as a person would write them."""
+    params = dict(term.params)
+    if term.op is not None and term.is_a(term.op.name) and isinstance(axis := params.get("axis"), tuple):
+        if "keepdims" in params and not term.shape:
+            del params["axis"]
+        elif len(axis) == 1:
+            params["axis"] = axis[0]
+        if params.get("keepdims") is False:
+            del params["keepdims"]
+    return params
+
+
+def transposition(term: Term) -> str | None:
+    """Whether a transpose is "T", "mT" or neither."""
+    axes, n = term.params["axes"], term.ndim
+    if axes == tuple(range(n))[::-1]:
+        return "T"
+    return "mT" if axes == (*range(n - 2), n - 1, n - 2) else None
+
+
+def escaped(text: str) -> str:
+    """With control characters, such as a line break, written as Python writes them."""
+    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+
+
+def mixes_products(term: Term) -> bool:
+    """`a @ b * c` needs no brackets in Python, but it does for people. `a @ b / m` is clear."""
+    a, b = term.args
+    if term.is_a("matmul"):
+        return a.is_a("multiply", "divide")
+    return a.is_a("matmul") and (term.is_a("multiply") or (term.is_a("divide") and bool(b.shape)))
+
+
+text = Text()

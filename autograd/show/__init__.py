@@ -1,1 +1,0 @@
-"""Pictures and formulas of a recorded graph."""

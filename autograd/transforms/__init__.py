@@ -1,0 +1,1 @@
+"""Functions of functions: `grad` and its relatives, and operations that users declare."""

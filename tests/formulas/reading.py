@@ -1,0 +1,68 @@
+"""Runs what `derive` prints, as a reader would, and compares it with `backward()`."""
+
+import numpy as np
+
+from autograd import Tensor, derive
+from autograd.formulas.source import HELPERS
+
+FUNCTIONS = vars(np.linalg) | vars(np) | HELPERS | {"bool": bool}
+
+
+def parameters(*shapes):
+    rng = np.random.default_rng(1)
+    return [Tensor(rng.normal(size=shape), requires_grad=True) for shape in shapes]
+
+
+def lines_of(d):
+    return [line for line in str(d).splitlines() if line and not line.startswith("#")]
+
+
+def backward_lines(d):
+    return lines_of(str(d).partition("# Backward")[2])
+
+
+def run_printed(d, **values):
+    """The value of every name, the gradients that are not printed included."""
+    space = FUNCTIONS | {"m": d.m} | {name: x[()] for name, x in d.leaves.items()} | values
+    with np.errstate(all="ignore"):
+        exec(str(d), dict(space))  # which needs no line that is left out
+        for name, formula in d.items():
+            space[name] = eval(formula, space)
+    return space
+
+
+def compiled(d):
+    module = {}
+    exec(d.source(), module)
+    return module["forward_backward"]
+
+
+def assert_close(found, expected, what, tolerance=1e-9):
+    assert np.shape(found) == np.shape(expected), what
+    scale = np.abs(expected[np.isfinite(expected)]).max(initial=1)
+    np.testing.assert_allclose(found, expected, tolerance, tolerance * scale, err_msg=what)
+
+
+def check(J, names, tolerance=1e-9, singular=False, **options):
+    """Derive, and test each line and the source against the engine.
+
+    At a `singular` point the printed formulas, but not the source, may give NaN.
+    """
+    d = derive(J, names, **options)
+    printed, (value, gradients) = run_printed(d), compiled(d)(**d.leaves)
+    J.backward()
+    assert_close(value, np.asarray(J.data), d.source(), tolerance)
+    for name, x in names.items():
+        if name not in printed or name not in {*d, *d.leaves} or not hasattr(x, "grad"):
+            continue
+        assert_close(printed[name], np.asarray(x.data), f"{name} in\n{d}", tolerance)
+        if x.grad is not None and x is not J:
+            scale = d.m if f"d{name}" in d.per_example else 1
+            found, expected = printed[f"d{name}"], np.asarray(scale * x.grad)
+            if singular:
+                found = np.where(np.isnan(found), expected, found)
+            assert_close(found, expected, f"d{name} in\n{d}", tolerance)
+            if x.is_leaf:
+                assert_close(gradients[name], np.asarray(x.grad), f"d{name} in\n{d.source()}", tolerance)
+                assert gradients[name].dtype == x.dtype
+    return d

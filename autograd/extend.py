@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from .graph import Node, tick
+from .libraries import register_library
 from .mode import MODE
 from .ops import OPS, Operand, Value
 from .ops.activations import log_softmax, relu, sigmoid, softmax, softplus
@@ -32,6 +33,7 @@ __all__ = [
     "mark",
     "peek",
     "read",
+    "register_library",
     "relu",
     "scope",
     "sigmoid",

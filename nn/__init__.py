@@ -3,6 +3,8 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from autograd.extend import register_library
+
 from . import init
 from .functions import leaky_relu, log_softmax, relu, sigmoid, softmax, softplus, tanh
 from .layers import Dropout, LeakyReLU, Linear, ReLU, Sigmoid, Softmax, Softplus, Tanh
@@ -29,6 +31,8 @@ if TYPE_CHECKING:
     from .scalers import MinMaxScaler, StandardScaler
     from .training import TrainingWarning, fit
     from .validation import Scores, cross_validate
+
+register_library(__name__)
 
 # These are loaded on first use, so that importing the layers stays quick.
 _MODULES = {

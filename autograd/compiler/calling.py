@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from ..mode import MODE
+from ..mode import MODE, USUAL
 from ..program.steps import CALL
 from ..program.tracing import JitError
 from .backend.executable import Executable
@@ -88,5 +88,10 @@ def _for_like_calls(recording: Recording) -> Source:
     entry = Source("e")
     entry.objects["MISS"] = MISS
     entry.include(recording.matcher)
-    entry.add("if {}() != {}: return MISS", MODE.get, recording.mode)
+    unlike = f"mode.tracer or mode.watcher or {'not ' * recording.mode.recording}mode.recording"
+    if recording.mode.recording:  # nearly always the usual mode, which one comparison shows
+        entry.add(f"if (mode := {{}}()) is not {{}} and ({unlike}): return MISS", MODE.get, USUAL)
+    else:
+        entry.add("mode = {}()", MODE.get)
+        entry.add(f"if {unlike}: return MISS")
     return entry

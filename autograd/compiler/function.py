@@ -19,7 +19,7 @@ from .calling import MISS, Entry, compiled_entry, eager_entry
 from .guards import Guards
 from .recording import Recording
 from .results import has_graph
-from .state import TRACING
+from .state import TRACING, forget_stand_ins
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -95,7 +95,7 @@ class _Versions:
         self.latest = entry
 
     def _trace(self, arguments: Arguments) -> Any:
-        signature = arguments.signature, MODE.get()
+        signature = arguments.signature, MODE.get().recording
         similar = [seen for seen in self.sightings if seen.signature == signature]
         unchanged = [seen for seen in similar if not seen.changed and not seen.guards.broken()]
         fixed, earlier = arguments.fixed(), self.sightings[-1].guards if self.sightings else None
@@ -159,8 +159,7 @@ def _forget_stand_ins(guards: Guards) -> None:
     """Give plain values to what a traced call made and stored, such as new parameters or a first mean."""
     for x in guards.reached.values():
         if isinstance(x, Tensor):
-            x._value, x._grad, x._shown = concrete(x._value), concrete(x._grad), concrete(x._shown)
-            x._last.value, x._last.grad = concrete(x._last.value), concrete(x._last.grad)
+            forget_stand_ins(x)
             continue
         places: list[Any] = [x, getattr(x, "__dict__", None)]
         if type(x) is FunctionType:

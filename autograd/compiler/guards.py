@@ -121,9 +121,7 @@ class Guards:
 
     def watch_kind(self, tensor: Any) -> None:
         """For a Tensor whose value the call did not use. It may still have asked whether it is frozen."""
-        self._guard(
-            "a Tensor's requires_grad", "{0}._last.requires_grad is {1}", tensor, tensor.requires_grad
-        )
+        self._guard("a Tensor's requires_grad", "{0}.requires_grad is {1}", tensor, tensor.requires_grad)
 
     def source(self) -> Source:
         source = Source("g")

@@ -36,6 +36,12 @@ def _kind(x: Any) -> Hashable:
     return x.form if type(x) is Lent else form_of(x) if is_data(x) else identity(x)
 
 
+def forget_stand_ins(tensor: Any) -> None:
+    """Give plain values to a Tensor that a traced call made and stored."""
+    tensor._value, tensor._grad, tensor._shown = map(concrete, (tensor._value, tensor._grad, tensor._shown))
+    tensor._last.value, tensor._last.grad = concrete(tensor._last.value), concrete(tensor._last.grad)
+
+
 class Slot:
     """One field of one holder: first in a trace, and then in the calls of the compiled program."""
 

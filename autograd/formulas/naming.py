@@ -5,35 +5,36 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Iterator, Mapping
+from functools import cached_property
+from itertools import count
 from typing import Any
 
 from ..graph import Node, ancestors
 from ..inspection import last_node
 from ..tensor import Tensor
+from ..tree import leaves_with_paths
 
 NOT_THE_USERS = re.compile(r"_+\d*|_[dio]h|__\w+__|In|Out")  # what Python and IPython put in a namespace
 PLAIN = (int, float, str)  # a list may have millions of these
 DEEPEST = 6  # how far to look into lists, dicts and models
 
 
-class Graph:
-    """The nodes that led to `tensor`, with one leaf for each array however often it was used.
+Results = Tensor | list[Any] | tuple[Any, ...] | dict[Any, Any]
 
-    `nodes` is oldest first and ends in `root`. `inputs[node]` are a node's operands among them; its
-    operation and settings are those of `node.as_written()`. `names` has the nodes that have a name:
-    their own or, failing that, one from the mapping `names`. Two nodes may have the same name.
+
+class Graph:
+    """The nodes that led to `results`, with one leaf for each array however often it was used.
+
+    `results` is a Tensor, or a tuple, list or dict of them, and `roots` are their nodes, in that order.
+    `nodes` is oldest first. `inputs[node]` are a node's operands among them. `names` has the nodes that
+    have a name: a key of `results`, their own, or one from the mapping `names`. Two may have the same name.
     """
 
-    def __init__(self, tensor: Tensor, names: Mapping[str, Any] | None = None) -> None:
-        if not isinstance(tensor, Tensor):
-            raise TypeError(
-                f"expected a Tensor, such as the loss, not {type(tensor).__name__}: "
-                "only results computed from Tensors have a graph"
-            )
+    def __init__(self, results: Results, names: Mapping[str, Any] | None = None) -> None:
+        tensors = _tensors_in(results)
         if names is not None and not isinstance(names, Mapping):
             raise TypeError(f"names must be a mapping, such as locals(), not {type(names).__name__}")
-        self.root = tensor.node
-        recorded = ancestors([self.root], lambda node: node.as_written()[1])
+        recorded = ancestors([t.node for t in tensors], lambda node: node.as_written()[1])
         self.first_use = _first_uses(recorded)  # for each leaf that was merged away, the one that stays
         self.nodes = [node for node in recorded if node not in self.first_use]
         self.inputs = {node: node.as_written()[1] for node in self.nodes}
@@ -44,6 +45,53 @@ class Graph:
         for node in recorded:
             if node.name:
                 self.names[self.first_use.get(node, node)] = str(node.name)
+        self.roots = list(dict.fromkeys(self.first_use.get(t.node, t.node) for t in tensors))
+        if isinstance(results, dict):
+            for key, value in results.items():
+                for path, t in leaves_with_paths(value, str(key)):
+                    self.names[self.first_use.get(t.node, t.node)] = path
+
+    @property
+    def root(self) -> Node:
+        """The last result, which is the only one as a rule."""
+        return self.roots[-1]
+
+    @cached_property
+    def made_up(self) -> dict[Node, str]:
+        """A name for each node that has none, which is the same in pictures and in formulas.
+
+        Steps are t1, t2, ... in the order in which they ran, parameters p1, p2, ... and data c1, c2, ...
+        A bare number gets no name, and a name that the user has taken is skipped.
+        """
+        taken = set(self.names.values())
+        supply = {stem: _numbered(stem, taken) for stem in "tpc"}
+        return {
+            node: next(supply["t" if node.op else "p" if node.requires_grad else "c"])
+            for node in self.nodes
+            if node not in self.names and not self.is_number(node)
+        }
+
+    def is_number(self, node: Node) -> bool:
+        """Whether it is a bare number, which is written into the step that uses it."""
+        plain = node.op is None and not (node.shape or node.owner or node.requires_grad)
+        return plain and node not in self.names and node not in self.roots
+
+
+def _tensors_in(results: Results) -> list[Tensor]:
+    found = list(leaves_with_paths(results))
+    if not found:
+        raise ValueError(f"expected at least one Tensor, but the {type(results).__name__} is empty")
+    for path, x in found:
+        if not isinstance(x, Tensor):
+            raise TypeError(
+                f"expected a Tensor, such as the loss, not {type(x).__name__}{path and f' at {path}'}: "
+                "only results computed from Tensors have a graph"
+            )
+    return [x for _, x in found]
+
+
+def _numbered(stem: str, taken: set[str]) -> Iterator[str]:
+    return (name for i in count(1) if (name := f"{stem}{i}") not in taken)
 
 
 def _first_uses(nodes: list[Node]) -> dict[Node, Node]:

@@ -1,13 +1,27 @@
 """Layers, losses, optimizers and training, on top of `autograd`."""
 
 import importlib
+import sys
 from typing import TYPE_CHECKING, Any
 
 from autograd.extend import register_library
 
 from . import init
 from .functions import leaky_relu, log_softmax, relu, sigmoid, softmax, softplus, tanh
-from .layers import Dropout, LeakyReLU, Linear, ReLU, Sigmoid, Softmax, Softplus, Tanh
+from .layers import (
+    MLP,
+    Dropout,
+    LeakyReLU,
+    Linear,
+    MinMaxScaler,
+    ReLU,
+    Sequential,
+    Sigmoid,
+    Softmax,
+    Softplus,
+    StandardScaler,
+    Tanh,
+)
 from .losses import (
     binary_cross_entropy,
     binary_cross_entropy_with_logits,
@@ -17,34 +31,35 @@ from .losses import (
 )
 from .metrics import accuracy, r2
 from .module import Module, Parameter
-from .networks import MLP, Sequential
 from .optimizers import SGD, Adam, Optimizer
 from .randomness import seed
 
 if TYPE_CHECKING:
     from . import sklearn as sklearn
-    from .data import batches, kfold, split
-    from .diagnosis import Diagnosis
-    from .history import History
-    from .prediction import predict
     from .saving import load, save
-    from .scalers import MinMaxScaler, StandardScaler
-    from .training import TrainingWarning, fit
-    from .validation import Scores, cross_validate
+    from .training.data import batches, kfold, split
+    from .training.diagnosis import Diagnosis
+    from .training.fitting import TrainingWarning, fit
+    from .training.history import History
+    from .training.prediction import predict
+    from .training.validation import Scores, cross_validate
 
 register_library(__name__)
 
 # These are loaded on first use, so that importing the layers stays quick.
 _MODULES = {
-    "data": ["batches", "kfold", "split"],
-    "diagnosis": ["Diagnosis"],
-    "history": ["History"],
-    "prediction": ["predict"],
+    "training.data": ["batches", "kfold", "split"],
+    "training.diagnosis": ["Diagnosis"],
+    "training.history": ["History"],
+    "training.prediction": ["predict"],
     "saving": ["load", "save"],
-    "scalers": ["MinMaxScaler", "StandardScaler"],
-    "training": ["TrainingWarning", "fit"],
-    "validation": ["Scores", "cross_validate"],
+    "training.fitting": ["TrainingWarning", "fit"],
+    "training.validation": ["Scores", "cross_validate"],
 }
+
+# A pickle names a class by its module. Those of version 0.1 name these, whose classes are all found here.
+for _former in ("diagnosis", "history", "networks", "scalers", "validation"):
+    sys.modules[f"nn.{_former}"] = sys.modules[__name__]
 
 __all__ = [
     "Adam",

@@ -13,7 +13,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from .layers import random_generators
+from .layers.dropout import random_generators
 from .module import Module
 from .optimizers import Optimizer
 

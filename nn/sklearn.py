@@ -19,14 +19,13 @@ except ImportError as error:
     ) from error
 
 from .functions import log_softmax
+from .layers import MLP, Sequential, StandardScaler
 from .losses import cross_entropy, mse
-from .networks import MLP, Sequential
-from .objective import Loss
 from .optimizers import Adam, Rate
-from .prediction import predict
 from .randomness import drawing_from, generator
-from .scalers import StandardScaler
-from .training import fit
+from .training.fitting import fit
+from .training.objective import Loss
+from .training.prediction import predict
 
 __all__ = ["Classifier", "Regressor"]
 

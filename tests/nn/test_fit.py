@@ -10,7 +10,7 @@ import pytest
 
 import nn
 from autograd import JitError
-from nn.stepping import compiling_pays
+from nn.training.stepping import compiling_pays
 from tests.nn.common import assert_same_state
 
 
@@ -339,7 +339,7 @@ def test_a_model_that_cannot_be_compiled_runs_eagerly(layer, blobs, monkeypatch)
     def build():
         return nn.MLP([4, 5, 3], dropout=0.3).append(layer())
 
-    monkeypatch.setattr("nn.stepping.compiling_pays", lambda *counts: True)
+    monkeypatch.setattr("nn.training.stepping.compiling_pays", lambda *counts: True)
     runs = []
     for jit in (False, None):
         nn.seed(0)

@@ -12,10 +12,10 @@ import numpy as np
 from autograd import Tensor, no_grad
 from autograd.extend import read, squashed_by
 
-from . import losses, metrics
-from .module import Module
+from .. import losses, metrics
+from ..module import Module
+from ..tables import is_binary, labels_in, same_index, same_length, table
 from .prediction import BATCH, dtype_of, feature_dtype, predict
-from .tables import is_binary, labels_in, same_index, same_length, table
 
 Loss = Callable[..., Any]
 

@@ -12,9 +12,9 @@ import numpy as np
 import autograd
 from autograd.extend import Cell, read, write
 
-from .layers import random_generators
+from ..layers.dropout import random_generators
+from ..optimizers import Optimizer
 from .objective import Examples, Objective
-from .optimizers import Optimizer
 
 Snapshot = tuple[list[Any], list[Any], list[Any]]
 

@@ -9,16 +9,16 @@ from typing import Any
 
 import numpy as np
 
+from ..layers.scalers import Scaler
+from ..module import Module
+from ..optimizers import Optimizer
+from ..randomness import Seed, drawing_from, generator
+from ..tables import labels_in
 from .data import fold_rows
+from .fitting import fit
 from .history import History
-from .module import Module
 from .objective import Examples, Objective
-from .optimizers import Optimizer
 from .prediction import predict
-from .randomness import Seed, drawing_from, generator
-from .scalers import Scaler
-from .tables import labels_in
-from .training import fit
 
 Score = Callable[[Any, Any], Any]
 

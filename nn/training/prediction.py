@@ -9,11 +9,11 @@ import numpy as np
 from autograd import Tensor, no_grad
 from autograd.extend import read
 
-from .checks import whole
-from .layers import Linear
-from .module import Module
-from .scalers import Scaler
-from .tables import same_columns, table
+from ..checks import whole
+from ..layers import Linear
+from ..layers.scalers import Scaler
+from ..module import Module
+from ..tables import same_columns, table
 
 BATCH = 1024
 

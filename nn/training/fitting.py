@@ -12,17 +12,17 @@ from typing import Any
 
 import numpy as np
 
-from .checks import whole, within
+from ..checks import whole, within
+from ..layers.scalers import NotFittedError, Scaler
+from ..module import Module
+from ..optimizers import Adam, Optimizer, Rate
+from ..randomness import Seed, drawing_from, generator
+from ..tables import column_names, labels_in, same_columns
 from .data import split_rows
 from .history import History
-from .module import Module
 from .objective import Examples, Loss, Objective
-from .optimizers import Adam, Optimizer, Rate
 from .prediction import predict
-from .randomness import Seed, drawing_from, generator
-from .scalers import NotFittedError, Scaler
 from .stepping import Snapshot, Stepper
-from .tables import column_names, labels_in, same_columns
 
 
 class TrainingWarning(UserWarning):

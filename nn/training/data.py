@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from .checks import whole, within
-from .randomness import Seed, generator
-from .tables import labels_in, same_length, tables
+from ..checks import whole, within
+from ..randomness import Seed, generator
+from ..tables import labels_in, same_length, tables
 
 
 def split(

@@ -8,8 +8,8 @@ import numpy as np
 
 from autograd.extend import Operand, read
 
-from .module import Module
-from .tables import table
+from ..module import Module
+from ..tables import table
 
 
 class NotFittedError(RuntimeError):

@@ -10,12 +10,14 @@ import numpy as np
 
 from autograd import Tensor
 
-from . import functions
-from .init import Init
-from .layers import Dropout, LeakyReLU, Linear, ReLU, Sigmoid, Softplus, Tanh
-from .module import Module
-from .naming import Numbering
-from .randomness import Seed, generator
+from .. import functions
+from ..init import Init
+from ..module import Module
+from ..naming import Numbering
+from ..randomness import Seed, generator
+from .activations import LeakyReLU, ReLU, Sigmoid, Softplus, Tanh
+from .dropout import Dropout
+from .linear import Linear
 from .scalers import Scaler
 
 Layer = Callable[[Any], Any]

@@ -1,0 +1,47 @@
+"""Activations, as layers."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from .. import functions
+from ..module import Module
+
+
+class Sigmoid(Module):
+    def forward(self, z: Any) -> Any:
+        return functions.sigmoid(z)
+
+
+class Tanh(Module):
+    def forward(self, z: Any) -> Any:
+        return functions.tanh(z)
+
+
+class ReLU(Module):
+    def forward(self, z: Any) -> Any:
+        return functions.relu(z)
+
+
+class Softplus(Module):
+    def forward(self, z: Any) -> Any:
+        return functions.softplus(z)
+
+
+class LeakyReLU(Module):
+    def __init__(self, negative_slope: float = 0.01) -> None:
+        self.negative_slope = float(negative_slope)
+
+    def forward(self, z: Any) -> Any:
+        return functions.leaky_relu(z, self.negative_slope)
+
+    def _settings(self) -> str:
+        return f"{self.negative_slope:g}"
+
+
+class Softmax(Module):
+    def __init__(self, axis: int = -1) -> None:
+        self.axis = axis
+
+    def forward(self, z: Any) -> Any:
+        return functions.softmax(z, self.axis)

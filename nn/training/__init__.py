@@ -1,0 +1,1 @@
+"""From a table of data to a trained and validated model."""

@@ -2,13 +2,16 @@ PYTHON ?= python3
 BIN := .venv/bin
 BENCH ?= steps operations training checkers features
 
-.PHONY: demo test lint bench
+.PHONY: demo test test-peers lint bench
 
 demo: .venv/.demo
 	$(BIN)/python demos/breast_cancer.py
 
 test: .venv/.dev
 	$(BIN)/python -m pytest -q
+
+test-peers: .venv-test-peers/.ready
+	.venv-test-peers/bin/python -m pytest -q tests/peers
 
 lint: .venv/.dev
 	$(BIN)/ruff check .
@@ -31,4 +34,10 @@ $(BIN)/python:
 .venv-peers/.ready: benchmarks/peers.txt
 	$(PYTHON) -m venv .venv-peers
 	.venv-peers/bin/python -m pip install --quiet -r $<
+	touch $@
+
+# PyTorch and JAX are large, so the tests that need them get an environment of their own too.
+.venv-test-peers/.ready: pyproject.toml
+	$(PYTHON) -m venv .venv-test-peers
+	.venv-test-peers/bin/python -m pip install --quiet --editable ".[dev]" torch==2.13.0 jax
 	touch $@

@@ -62,6 +62,8 @@ class Arguments:
         self.found = [leaf for k, x in enumerate(args) for leaf in self._find(x, (k,), self.names[k])]
 
     def _find(self, x: Any, path: Path, name: str) -> Iterator[Argument]:
+        if type(x).__module__.partition(".")[0] == "torch":
+            raise TypeError(f"{name} belongs to PyTorch, whose own gradient gradcheck cannot check")
         if _is_array(x):
             if np.asarray(peek(x)).dtype.kind not in "US":
                 yield Argument(

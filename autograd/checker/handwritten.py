@@ -100,7 +100,7 @@ class Handwritten:
         self.kind = "sum"
         if out.size > 1:
             shapes = [g.shape for g in self._gradients(self.x, False)]
-            probe = Problem(self.inputs, out, self.x, function, lambda x: lambda u: 0 * x)
+            self.unsummed = probe = Problem(self.inputs, out, self.x, function, lambda x: lambda u: 0 * x)
             if len(out.slots) == 1 and shapes == [whole + slot.shape for slot in self.inputs.slots]:
                 self.kind = "jacobian"
             elif all(map(probe.is_elementwise, self.inputs.spans)):

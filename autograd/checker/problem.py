@@ -154,6 +154,10 @@ class Problem:
     def at(self, x: Array) -> Problem:
         return Problem(self.inputs, self.outputs, x, self.function, self.linearize, self.rounding)
 
+    def of(self, function: Callable[[Array], Array]) -> Problem:
+        """The same claim, about another function."""
+        return Problem(self.inputs, self.outputs, self.x, function, self.linearize)
+
     def weighted(self, upstream: Array) -> Problem:
         """The scalar `sum(upstream * out)`, whose gradient the rules give for just this upstream."""
 

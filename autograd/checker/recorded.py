@@ -28,12 +28,18 @@ class Recorded:
         self.sources, self.inputs, self.run = sources, Layout(slots), run
         self.x = self.inputs.join(map(peek, sources))
         self.fixed: list[str] = []  # the names of numeric arguments that are not checked
+        self.run_on_arrays = run  # the same, with plain arrays for the arguments
 
     def results(self, x: Array, as_given: bool = False) -> Results:
         """The results at `x`: in float64, or in the dtypes that the user gave."""
         for source, slot, value in zip(self.sources, self.inputs.slots, self.inputs.split(x)):
             restart(source, value.astype(slot.dtype) if as_given and slot.eps > EPS else value)
         return self.run()
+
+    def on_arrays(self, x: Array) -> list[Array]:
+        for source, value in zip(self.sources, self.inputs.split(x)):
+            restart(source, value)
+        return [peek(out) for _, out in self.run_on_arrays()]
 
     def problem(self) -> Problem:
         outputs = Layout(Slot(name, out.shape, out.dtype) for name, out in self.results(self.x))
@@ -94,7 +100,7 @@ def recorded(f: Callable[..., Any], args: Sequence[Any], scope: Scope) -> Iterat
     """Decide what is to be checked: which arguments, and which other leaves that `f` uses."""
     arguments = Arguments(f, args)
 
-    def call(variables: dict[Path, Tensor]) -> Results:
+    def call(variables: dict[Path, Any]) -> Results:
         return [(name, _tensor(out)) for name, out in results(f(*arguments.replaced(variables)))]
 
     # As in PyTorch, a Tensor that needs no gradient is a constant if another one does need it.
@@ -130,6 +136,7 @@ def recorded(f: Callable[..., Any], args: Sequence[Any], scope: Scope) -> Iterat
                 [*(variables[a.path] for a in checked), *others], slots, lambda: call(variables)
             )
             subject.fixed = [a.name for a in arguments.found if a.path not in variables]
+            subject.run_on_arrays = lambda: call({path: peek(t).copy() for path, t in variables.items()})
             yield subject
 
 

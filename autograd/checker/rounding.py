@@ -60,6 +60,18 @@ def in_rule(single: Problem, i: int, miss: float) -> float:
     return 0.0
 
 
+def in_value(single: Problem, gap: float) -> float:
+    """Rounding inside the function that could move its value by `gap`."""
+
+    def rise(path: Path, t: float) -> float:
+        return float(single.change(path(t))[0])
+
+    for path, distances, _ in _paths(single, int(np.argmax(abs(single.gradient * single.x)))):
+        if height := stair_height(partial(rise, path), distances, lambda t: gap / 2, 0.05):
+            return height
+    return 0.0
+
+
 def _paths(single: Problem, i: int) -> Iterator[tuple[Path, Array, int]]:
     """Ways out of a saturated point: (path, distances, speed of input `i` if it alone moves)."""
     x = single.x[i]

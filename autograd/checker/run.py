@@ -14,12 +14,17 @@ from .arguments import Arguments, parameter_names
 from .blame import blame
 from .explain import wrong_in_dtype, wrong_rule_shape, wrong_shape, wrong_value
 from .handwritten import Handwritten
-from .problem import EPS, Problem
+from .problem import EPS, Problem, signed
 from .recorded import Recorded, recorded
 from .report import GradcheckError, GradcheckInconclusive, Report
+from .rounding import in_value
 from .scope import Scope
-from .search import Search, faults_of
-from .slopes import RATIO
+from .search import STEPS, Search, faults_of
+from .slopes import RATIO, along_direction
+from .state import keeping_buffers
+from .verdict import one_output
+
+NEGLIGIBLE = 1e-6  # a derivative that is known to be smaller than this counts as 0
 
 
 class _Onlooker:
@@ -56,10 +61,11 @@ def gradcheck(
     watcher = None if grad else _Onlooker()
     try:
         with np.errstate(all="ignore"), using(recording=True, watcher=watcher), ExitStack() as stack:
-            scope = Scope([("", f), *zip(parameter_names(f, len(args)), args)])
+            scope = Scope([("", f), ("", grad), *zip(parameter_names(f, len(args)), args)])
             for model in scope.models:
                 if hasattr(model, "repeatable"):
                     stack.enter_context(model.repeatable())
+            f, grad = keeping_buffers(f, scope.models), grad and keeping_buffers(grad, scope.models)
             subject = Handwritten(f, grad, args) if grad else stack.enter_context(recorded(f, args, scope))
             sizes = {n for a in Arguments(f, args).found for n in (*a.value.shape, a.value.size)}
             return _check_orders(subject, order, sizes | scope.sizes)
@@ -83,6 +89,10 @@ def _check_orders(subject: Recorded | Handwritten, order: int, sizes: set[int]) 
         _require_decided(search, testable)
         if level == 1:
             _check_as_given(subject, search)
+            if isinstance(subject, Recorded):
+                _require_same_on_arrays(subject, problem)
+            elif problem.y.size < subject.outputs.size:
+                _require_telling_sum(subject, search)
         kinks += [problem.inputs.label(int(i)) for i in np.flatnonzero(search.kinks | ~testable)]
         size = abs(problem.gradient).max()
         resolution = max(resolution, search.resolution[testable].max(initial=0), problem.rtol * size)
@@ -122,15 +132,49 @@ def _require_decided(search: Search, testable: Any) -> None:
     for doubt in search.doubts + (search.jumps if testable.all() else []):
         raise GradcheckInconclusive(doubt)
     largest = abs(problem.gradient).max()
-    blunt = search.resolution > (max(largest / 2, 1e-6) if largest else np.finfo(float).max)
+    blunt = RATIO * search.resolution > max(largest, NEGLIGIBLE)
     for i in np.flatnonzero(blunt & testable & ~search.saturated)[:1]:
         if search.resolution[i] == np.inf:
             raise GradcheckInconclusive(f"the function is not finite on either side of {problem.point(i)}")
         raise GradcheckInconclusive(
-            f"the function is too noisy to test at {problem.point(i)}: with values as large as "
-            f"{abs(problem.y).max():.3g}, rounding hides errors of up to {search.resolution[i]:.1g} "
-            f"in a gradient of at most {largest:.3g}"
+            f"the function is too noisy or too uneven to test at {problem.point(i)}: with values as large as "
+            f"{abs(problem.y).max():.3g}, rounding hides errors of up to {RATIO * search.resolution[i]:.1g} "
+            f"in a gradient of at most {largest:.3g}. Try a point nearby, or take a large constant out."
         )
+
+
+def _require_same_on_arrays(subject: Recorded, problem: Problem) -> None:
+    """The gradient is that of what the function does with Tensors, so arrays must give the same."""
+    try:
+        plain = problem.of(lambda x: problem.outputs.join(subject.on_arrays(x)))
+    except Exception:  # it uses what only Tensors have, or overflows without their stabler formulas
+        return
+    gap = abs(plain.y - problem.y) - np.maximum(problem.rtol, 64 * problem.eps) * abs(problem.y)
+    j = int(np.argmax(gap))
+    if gap[j] <= 0 or gap[j] <= 16 * problem.rounding(problem.x, problem.unit(j)):
+        return
+    if gap[j] > 8 * in_value(one_output(plain, j), gap[j]):
+        raise GradcheckInconclusive(
+            f"the function gives another value on Tensors than on plain arrays: {problem.outputs.label(j)} "
+            f"is {problem.y[j]:.9g} on Tensors and {plain.y[j]:.9g} on arrays, so its gradient is that of "
+            "another function. Look for a test of an argument's type, or a write into an array."
+        )
+
+
+def _require_telling_sum(subject: Handwritten, search: Search) -> None:
+    """Outputs may move while their sum stays put, as a softmax's do. Then the sum tests nothing."""
+    problem, rng = search.problem, np.random.default_rng(6)
+    for slot, span in zip(problem.inputs.slots, problem.inputs.spans):
+        v = np.zeros(problem.x.size)
+        v[span] = signed(rng, slot.size) * np.where(problem.x[span] == 0, 1, problem.x[span])
+        slopes = along_direction(subject.unsummed, v, STEPS).best
+        speed = abs(slopes.value)[abs(slopes.value) > 1e3 * slopes.error].sum()
+        if abs(problem.gradient * v).sum() < 1e-3 * speed:
+            raise GradcheckInconclusive(
+                f"grad= checks the gradient of the sum of the outputs, and that sum hardly depends on "
+                f"{slot.name}, so zeros would pass. Write df(g, *args) for an upstream gradient g, and "
+                "pass it as vjp=df."
+            )
 
 
 def _check_as_given(subject: Recorded | Handwritten, search: Search) -> None:

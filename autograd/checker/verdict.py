@@ -58,7 +58,7 @@ def compare(problem: Problem, i: int, j: int, analytic: float, slopes: Slopes, c
 
 def judge(problem: Problem, i: int, j: int, reach: float = 1.0) -> Entry:
     """Try every innocent explanation of a disagreement, the cheapest first."""
-    single = _one_output(problem, j)
+    single = one_output(problem, j)
     analytic = float(single.gradient[i])
 
     def measure(stretch: float, noise: float = 0.0) -> tuple[Entry, Slopes]:
@@ -94,7 +94,7 @@ def judge(problem: Problem, i: int, j: int, reach: float = 1.0) -> Entry:
     return entry._replace(status="isolated" if isolated else "wrong")
 
 
-def _one_output(problem: Problem, j: int) -> Problem:
+def one_output(problem: Problem, j: int) -> Problem:
     if problem.y.size == 1:
         return problem
     slot, unit = problem.outputs.slots[problem.outputs.position(j)], problem.unit(j)

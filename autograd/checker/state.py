@@ -1,0 +1,66 @@
+"""Keeps a model's buffers, such as a running mean, as they were before the check."""
+
+from __future__ import annotations
+
+import copy
+import functools
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+import numpy as np
+
+from ..extend import Cell
+from ..inspection import borrowed
+from ..tensor import Tensor
+from .scope import is_model
+
+ABSENT = object()
+
+
+def keeping_buffers(f: Callable[..., Any], models: list[Any]) -> Callable[..., Any]:
+    """`f`, but each call puts the buffers back. So it is repeatable even if its result depends on them."""
+    modules = {id(m): m for model in models for m in (model.modules() if hasattr(model, "modules") else ())}
+    declared = [(m, m.buffers) for m in modules.values() if not callable(getattr(m, "buffers", list))]
+    buffers = [(module, name) for module, names in declared for name in names]
+    if not buffers:
+        return f
+
+    @functools.wraps(getattr(f, "forward", f) if is_model(f) else f, updated=())
+    def call(*args: Any) -> Any:
+        with ExitStack() as stack:
+            for module, name in buffers:
+                stack.enter_context(_kept_attribute(module, name))
+            return f(*args)
+
+    return call
+
+
+@contextmanager
+def _kept_attribute(module: object, name: str) -> Iterator[None]:
+    held = getattr(module, name, ABSENT)
+    try:
+        with _kept_contents(held):
+            yield
+    finally:
+        if getattr(module, name, ABSENT) is not held:
+            delattr(module, name) if held is ABSENT else setattr(module, name, held)
+
+
+@contextmanager
+def _kept_contents(held: object) -> Iterator[None]:
+    """The object itself is restored, and not replaced, since others may refer to it."""
+    if isinstance(held, Cell):
+        with _kept_attribute(held, "value"):
+            yield
+    elif isinstance(held, Tensor):
+        with borrowed([held]):
+            yield
+    elif isinstance(held, list) or (isinstance(held, np.ndarray) and held.flags.writeable):
+        before = copy.copy(held)
+        try:
+            yield
+        finally:
+            held[slice(None) if isinstance(held, list) else ...] = before  # type: ignore[index]
+    else:
+        yield

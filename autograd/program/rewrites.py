@@ -1,20 +1,27 @@
-"""Rewrites of a step into simpler ones. Each returns the replacement, or None to keep the step."""
+"""The compiler's rewrites, which a program applies to each step as it is added."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
-
 import numpy as np
 
-from ..ops import OPS, Op, Value
+from ..ops import Op, Value
+from ..ops.arithmetic import divide, multiply, positive, power, square
+from ..ops.functions import sqrt
+from ..ops.indexing import getitem
+from ..ops.linalg import matmul
+from ..ops.reductions import mean, total
+from ..ops.shape import astype, broadcast_to, reshape, transpose, truncate
+from .rewriting import Rewrites
 from .steps import CONSTANT, DType, Program, Shape, Step
 
 LONG_SUM = 512  # more float32 terms than this are added up in float64
 
+REWRITES: Rewrites[Step] = Rewrites()
+
 
 def number(step: Step) -> Value:
     """The one number that fills a constant, or None."""
-    if step.op is OPS["broadcast_to"]:
+    if step.op is broadcast_to:
         step = step.args[0]
     return step.value if step.op is CONSTANT and not isinstance(step.value, np.ndarray) else None
 
@@ -23,26 +30,28 @@ def _same_form(a: Step, b: Step) -> bool:
     return a.shape == b.shape and a.dtype == b.dtype and a.weak == b.weak
 
 
-def _like(program: Program, step: Step, name: str, *args: Step) -> Step:
-    return program.add(OPS[name], args, {}, step.shape, step.dtype, step.weak)
+def _like(program: Program, step: Step, op: Op, *args: Step) -> Step:
+    return program.add(op, args, {}, step.shape, step.dtype, step.weak)
 
 
 def reshaped(program: Program, x: Step, shape: Shape) -> Step:
-    return program.add(OPS["reshape"], (x,), {"shape": shape}, shape, x.dtype)
+    return program.add(reshape, (x,), {"shape": shape}, shape, x.dtype)
 
 
 def converted(program: Program, x: Step, dtype: DType) -> Step:
-    return program.add(OPS["astype"], (x,), {"dtype": dtype}, x.shape, dtype)
+    return program.add(astype, (x,), {"dtype": dtype}, x.shape, dtype)
 
 
 def _turned(program: Program, x: Step) -> Step:
-    return program.add(OPS["transpose"], (x,), {"axes": (1, 0)}, x.shape[::-1], x.dtype)
+    return program.add(transpose, (x,), {"axes": (1, 0)}, x.shape[::-1], x.dtype)
 
 
+@REWRITES.on(astype, truncate, positive, broadcast_to)
 def no_change(program: Program, step: Step) -> Step | None:
     return step.args[0] if _same_form(step, step.args[0]) else None
 
 
+@REWRITES.on(multiply)
 def times_one(program: Program, step: Step) -> Step | None:
     x, y = step.args
     if y.op is CONSTANT and not y.shape and y.value == 1 and _same_form(x, step):
@@ -52,50 +61,56 @@ def times_one(program: Program, step: Step) -> Step | None:
     return None
 
 
+@REWRITES.on(power)
 def small_power(program: Program, step: Step) -> Step | None:
     x, exponent = step.args[0], number(step.args[1])
     if exponent is None or not _same_form(x, step) or x.dtype.kind == "b":
         return None
     if exponent == 0.5:
-        return _like(program, step, "sqrt", x)
+        return _like(program, step, sqrt, x)
     if -exponent in range(1, 5) and x.dtype.kind == "f":
-        inverse = _like(program, step, "divide", program.constant(1), x)
-        return _like(program, step, "power", inverse, program.constant(-exponent))
+        inverse = _like(program, step, divide, program.constant(1), x)
+        return _like(program, step, power, inverse, program.constant(-exponent))
     if exponent not in range(1, 9):
         return None
     out = x
     for _ in range(int(exponent) - 1):
-        out = _like(program, step, "multiply", out, x)
+        out = _like(program, step, multiply, out, x)
     return out
 
 
+@REWRITES.on(square)
 def square_as_product(program: Program, step: Step) -> Step | None:
-    return _like(program, step, "multiply", step.args[0], step.args[0])
+    return _like(program, step, multiply, step.args[0], step.args[0])
 
 
+@REWRITES.on(mean)
 def mean_as_sum(program: Program, step: Step) -> Step | None:
     x = step.args[0]
     if step.dtype.char not in "fd" or not x.size:
         return None
-    total = program.add(OPS["sum"], (converted(program, x, step.dtype),), step.params, step.shape, step.dtype)
-    return _like(program, step, "divide", total, program.constant(x.size // step.size))
+    summed = program.add(total, (converted(program, x, step.dtype),), step.params, step.shape, step.dtype)
+    return _like(program, step, divide, summed, program.constant(x.size // step.size))
 
 
+@REWRITES.on(total)
 def long_sum_in_double(program: Program, step: Step) -> Step | None:
     x, double = step.args[0], np.dtype(float)
     if x.size == step.size and x.dtype == step.dtype:
         return reshaped(program, x, step.shape)
     if step.dtype != np.float32 or x.size <= LONG_SUM * step.size:
         return None
-    total = program.add(step.op, (converted(program, x, double),), step.params, step.shape, double)
-    return converted(program, total, step.dtype)
+    summed = program.add(step.op, (converted(program, x, double),), step.params, step.shape, double)
+    return converted(program, summed, step.dtype)
 
 
+@REWRITES.on(reshape)
 def one_reshape(program: Program, step: Step) -> Step | None:
     x = step.args[0]
     return reshaped(program, x.args[0], step.shape) if x.op is step.op else no_change(program, step)
 
 
+@REWRITES.on(getitem)
 def indexing_as_reshape(program: Program, step: Step) -> Step | None:
     """`x[:, None]` moves nothing."""
     if all(part is None or part is ... or part == slice(None) for part in step.params["index"]):
@@ -103,6 +118,7 @@ def indexing_as_reshape(program: Program, step: Step) -> Step | None:
     return None
 
 
+@REWRITES.on(transpose)
 def fewer_transposes(program: Program, step: Step) -> Step | None:
     x, axes = step.args[0], step.params["axes"]
     moved = [axis for axis in axes if x.shape[axis] != 1]
@@ -111,11 +127,12 @@ def fewer_transposes(program: Program, step: Step) -> Step | None:
     if x.op is step.op:
         axes = tuple(x.params["axes"][axis] for axis in axes)
         return program.add(step.op, x.args, {"axes": axes}, step.shape, step.dtype)
-    if x.op is OPS["matmul"] and len(axes) == 2 and all(len(arg.shape) == 2 for arg in x.args):
-        return _like(program, step, "matmul", *[_turned(program, arg) for arg in reversed(x.args)])
+    if x.op is matmul and len(axes) == 2 and all(len(arg.shape) == 2 for arg in x.args):
+        return _like(program, step, matmul, *[_turned(program, arg) for arg in reversed(x.args)])
     return None
 
 
+@REWRITES.on(matmul)
 def plain_product(program: Program, step: Step) -> Step | None:
     """Leave products of two matrices of one dtype, with an inner size above 1, where that is possible."""
     a, b = step.args
@@ -126,25 +143,5 @@ def plain_product(program: Program, step: Step) -> Step | None:
     right = reshaped(program, converted(program, b, step.dtype), (inner, b.size // inner))
     if inner > 1 and left is a and right is b:
         return None
-    op, shape = OPS["matmul" if inner > 1 else "multiply"], (left.shape[0], right.shape[1])
+    op, shape = matmul if inner > 1 else multiply, (left.shape[0], right.shape[1])
     return reshaped(program, program.add(op, (left, right), {}, shape, step.dtype), step.shape)
-
-
-_BY_NAME = {
-    "astype": no_change,
-    "truncate": no_change,
-    "positive": no_change,
-    "broadcast_to": no_change,
-    "multiply": times_one,
-    "power": small_power,
-    "square": square_as_product,
-    "mean": mean_as_sum,
-    "sum": long_sum_in_double,
-    "reshape": one_reshape,
-    "getitem": indexing_as_reshape,
-    "transpose": fewer_transposes,
-    "matmul": plain_product,
-}
-REWRITES: dict[Op, Callable[[Program, Step], Step | None]] = {
-    OPS[name]: rewrite for name, rewrite in _BY_NAME.items() if name in OPS
-}

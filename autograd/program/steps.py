@@ -1,14 +1,16 @@
-"""Steps, and a program that holds each distinct one once."""
+"""The one form of a computation, for the compiler and the formulas: steps, each distinct one held once."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Hashable, Iterable
 from typing import Any
 
 import numpy as np
 
-from ..ops import OPS, Op, Params, Value
+from ..ops import Op, Params, Value
+from ..ops.shape import broadcast_to, transpose
+from .rewriting import Rewrites
 
 Shape = tuple[int, ...]
 DType = np.dtype[Any]
@@ -39,6 +41,13 @@ class Step:
     def form(self) -> Form:
         return self.shape, self.dtype, self.weak
 
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    def is_a(self, *ops: Op) -> bool:
+        return self.op in ops
+
 
 def form_of(value: Value) -> Form:
     if type(value) in PYTHON_NUMBERS:
@@ -48,18 +57,26 @@ def form_of(value: Value) -> Form:
 
 def _frozen(setting: Any) -> Hashable:
     if isinstance(setting, dict):
-        return _frozen(list(setting.items()))
+        return tuple([(name, _frozen(value)) for name, value in setting.items()])
     if isinstance(setting, list | tuple):
         return tuple(map(_frozen, setting))
     if isinstance(setting, np.ndarray):
         return setting.shape, setting.dtype, setting.tobytes()
-    return repr(setting)
+    if isinstance(setting, int | float | slice | np.generic | np.dtype):
+        return repr(setting)  # which tells 1 from 1.0, and 0.0 from -0.0
+    return setting if isinstance(setting, Hashable) else id(setting)  # the step keeps it alive, and so its id
+
+
+def key_of(op: Op, args: tuple[Step, ...], params: Params) -> Hashable:
+    """What equal steps have in common. It holds no step, so that it keeps none alive."""
+    key = (op, *[arg.index for arg in args])
+    return (*key, _frozen(params)) if params else key
 
 
 class Program:
     """Steps in the order of their making. Two programs with equal `keys` compute the same."""
 
-    def __init__(self, rewrites: dict[Op, Callable[[Program, Step], Step | None]]) -> None:
+    def __init__(self, rewrites: Rewrites[Step]) -> None:
         self.rewrites = rewrites
         self.steps: list[Step] = []
         self.effects: list[Step] = []
@@ -78,14 +95,16 @@ class Program:
         self, op: Op, args: tuple[Step, ...], params: Params, shape: Shape, dtype: DType, weak: bool = False
     ) -> Step:
         """The step for this operation: an earlier equal one, a simpler one, or a new one."""
-        key = (op, args[0].index, args[1].index) if len(args) == 2 else (op, *[arg.index for arg in args])
-        if params or shape:
-            key += (_frozen(params), shape)
+        # A graph of scalars has very many steps of two inputs, and few of them have a rewrite.
+        key = (
+            (op, args[0].index, args[1].index) if len(args) == 2 and not params else key_of(op, args, params)
+        )
         if step := self._known.get(key):
             return step
         step = Step(op, args, params, shape, dtype, weak)
-        rewrite = self.rewrites.get(op)
-        return (rewrite and rewrite(self, step)) or self._append(key, step)
+        targets = self.rewrites.by_target
+        simpler = self.rewrites.apply(step, self) if op in targets or op.kind in targets else None
+        return simpler or self._append(key, step)
 
     def unique(self, op: Op, args: tuple[Step, ...], form: Form, value: Any = None) -> Step:
         """A step that is shared with no other: an input, an effect or a copy."""
@@ -102,10 +121,10 @@ class Program:
             value = np.asarray(value)
             if value.size and (value.ndim == 0 or _uniform(value)):
                 one = self.constant(value.flat[0])
-                return self.add(OPS["broadcast_to"], (one,), {"shape": value.shape}, value.shape, value.dtype)
+                return self.add(broadcast_to, (one,), {"shape": value.shape}, value.shape, value.dtype)
             if value.ndim == 2 and value.flags.f_contiguous and not value.flags.c_contiguous:
                 turned = (self.constant(value.T),)  # X and X.T share their memory
-                return self.add(OPS["transpose"], turned, {"axes": (1, 0)}, value.shape, value.dtype)
+                return self.add(transpose, turned, {"axes": (1, 0)}, value.shape, value.dtype)
             data = value.tobytes()
             key = (value.shape, value.dtype, data)
             value = np.frombuffer(data, value.dtype).reshape(value.shape)

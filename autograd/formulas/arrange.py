@@ -8,10 +8,11 @@ from fractions import Fraction
 from functools import partial, reduce
 from typing import NamedTuple
 
+from ..program.steps import Shape
+from . import operations as ops
+from .rewrites import rewrite_top
 from .terms import (
-    OUTER,
     Number,
-    Shape,
     Symbol,
     Term,
     arithmetic,
@@ -23,9 +24,8 @@ from .terms import (
     spread,
     symbols_in,
 )
-from .tidy import tidy_top
 
-HIGHEST_POWER = 16
+MAX_POWER = 16
 Coefficient = Fraction | float  # a fraction if it came from whole numbers, so that x / 5 is not 0.2 * x
 
 
@@ -61,7 +61,7 @@ def arrange(term: Term) -> Term:
         except ArithmeticError:  # its numbers multiply out to more or less than a float holds
             new = term
         if term.dtype.kind == "f" and new.dtype.kind != "f" and not is_numbers(new):
-            new = call("multiply", number(1.0), new)
+            new = call(ops.multiply, number(1.0), new)
         term.arranged = _filling(new, term.shape)
     return term.arranged
 
@@ -71,7 +71,7 @@ def _filling(term: Term, shape: Shape) -> Term:
 
 
 def is_numbers(term: Term) -> bool:
-    return isinstance(term, Number) or (term.is_a("where") and all(map(is_numbers, term.args[1:])))
+    return isinstance(term, Number) or (term.is_a(ops.where) and all(map(is_numbers, term.args[1:])))
 
 
 def exact(term: Term) -> Coefficient | None:
@@ -97,13 +97,13 @@ def is_arithmetic(term: Term) -> bool:
     """Whether it is a step of a rational function. On truth values and unsigned integers none is."""
     if term.dtype.kind not in "fi":
         return False
-    if term.is_a("power"):
+    if term.is_a(ops.power):
         n = exact(term.args[1])
-        whole = n is not None and n % 1 == 0 and -HIGHEST_POWER <= n <= HIGHEST_POWER
+        whole = n is not None and n % 1 == 0 and -MAX_POWER <= n <= MAX_POWER
         return whole and not is_number(term.args[0], 0)
-    if term.is_a("divide"):
+    if term.is_a(ops.divide):
         return not is_number(bare(term.args[1]), 0)
-    return term.is_a("add", "subtract", "negative", "multiply")
+    return term.is_a(ops.add, ops.subtract, ops.negative, ops.multiply)
 
 
 def collect(term: Term) -> Sum:
@@ -116,20 +116,20 @@ def collect(term: Term) -> Sum:
 def _collected(term: Term) -> Sum:
     if (value := exact(term)) is not None:
         return [ONE.scaled(value)] if value else []
-    if term.is_a("astype"):
+    if term.is_a(ops.astype):
         return collect(term.args[0])
     if not is_arithmetic(term):
         return _function(term)
     a, b = term.args[0], term.args[-1]
-    if term.is_a("negative"):
+    if term.is_a(ops.negative):
         return _negated(collect(a))
-    if term.is_a("add", "subtract"):
-        return _merged(collect(a) + (collect(b) if term.is_a("add") else _negated(collect(b))))
-    if term.is_a("power"):
+    if term.is_a(ops.add, ops.subtract):
+        return _merged(collect(a) + (collect(b) if term.is_a(ops.add) else _negated(collect(b))))
+    if term.is_a(ops.power):
         assert isinstance(b, Number)
         left, right, power = ONE, as_product(a), int(b.value)
     else:
-        left, right, power = as_product(a), as_product(b), 1 if term.is_a("multiply") else -1
+        left, right, power = as_product(a), as_product(b), 1 if term.is_a(ops.multiply) else -1
     if power < 0 and not right.coefficient:
         return [Product(Fraction(1), {term: 1})]
     return _opened(left.times(right, power))
@@ -153,7 +153,7 @@ def _opened(product: Product) -> Sum:
 
 
 def _is_sum(term: Term) -> bool:
-    return term.is_a("add", "subtract") and is_arithmetic(term)
+    return term.is_a(ops.add, ops.subtract) and is_arithmetic(term)
 
 
 def _negated(products: Sum) -> Sum:
@@ -165,7 +165,7 @@ def _merged(products: Sum) -> Sum:
     alike: dict[object, Product] = {}
     choices: dict[Term, Sum] = {}
     for p in products:
-        if list(p.powers.values()) == [1] and (base := next(iter(p.powers))).is_a("where"):
+        if list(p.powers.values()) == [1] and (base := next(iter(p.powers))).is_a(ops.where):
             choices.setdefault(base.args[0], []).append(p)
         key = frozenset(p.powers.items())
         alike[key] = Product(_neat(p.coefficient + alike[key].coefficient), p.powers) if key in alike else p
@@ -176,7 +176,7 @@ def _merged(products: Sum) -> Sum:
                 for i in (1, 2)
             ]
             rest = [p for p in products if p not in group]
-            return _merged(rest + collect(call("where", condition, *branches)))
+            return _merged(rest + collect(call(ops.where, condition, *branches)))
     return [p for p in alike.values() if p.coefficient]
 
 
@@ -188,7 +188,7 @@ def _function(term: Term) -> Sum:
     """A step that is not arithmetic, with the factors that can stand outside it taken out."""
     if term.args:
         inner = term.with_args(arrange(x) if x.dtype.kind == "f" else x for x in term.args)
-        if (new := tidy_top(inner)) is not inner:
+        if (new := rewrite_top(inner)) is not inner:
             return collect(new)
         outside, rest = _taken_out(inner)
         if outside != ONE:
@@ -198,12 +198,12 @@ def _function(term: Term) -> Sum:
 
 
 def _taken_out(term: Term) -> tuple[Product, Term]:
-    if term.is_a("where"):
+    if term.is_a(ops.where):
         a, b = map(as_product, term.args[1:])
         common = a.only(base for base, n in a.powers.items() if b.powers.get(base) == n)
-        return common, call("where", term.args[0], *(build(_opened(p.times(common, -1))) for p in (a, b)))
-    bilinear = term.is_a("matmul") or term.op is OUTER
-    if not bilinear and not term.is_a("sum", "mean", "transpose", "reshape", "getitem"):
+        return common, call(ops.where, term.args[0], *(build(_opened(p.times(common, -1))) for p in (a, b)))
+    bilinear = term.is_a(ops.matmul) or term.op is ops.outer
+    if not bilinear and not term.is_a(ops.sum, ops.mean, ops.transpose, ops.reshape, ops.getitem):
         return ONE, term
     outside, args = ONE, list(term.args)
     for i, arg in enumerate(args if bilinear else args[:1]):
@@ -222,7 +222,7 @@ def _taken_out(term: Term) -> tuple[Product, Term]:
 
 
 def _same_throughout(factor: Term, linear: Term) -> bool:
-    if not linear.is_a("sum", "mean") or not linear.params["keepdims"]:
+    if not linear.is_a(ops.sum, ops.mean) or not linear.params["keepdims"]:
         return not factor.shape
     shape = (1,) * (linear.ndim - factor.ndim) + factor.shape
     return all(shape[i] == 1 for i in linear.params["axis"])
@@ -232,12 +232,16 @@ def distributed(term: Term) -> Term:
     """(y / a + b) * a is y + b * a: a product, taken into its bracket or `where` with quotients."""
     product = as_product(term)
     for base, n in product.powers.items():
-        if n == 1 and (_is_sum(base) or base.is_a("where")) and any(x.is_a("divide") for x in parts(base)):
+        if (
+            n == 1
+            and (_is_sum(base) or base.is_a(ops.where))
+            and any(x.is_a(ops.divide) for x in parts(base))
+        ):
             rest = product.times(product.only([base]), -1)
             if _is_sum(base):
                 return spread(build([p.times(rest) for p in collect(base)]), term.shape)
             branches = [build([p.times(rest) for p in collect(x)]) for x in base.args[1:]]
-            return spread(call("where", base.args[0], *branches), term.shape)
+            return spread(call(ops.where, base.args[0], *branches), term.shape)
     return term
 
 
@@ -251,14 +255,14 @@ def build(products: Sum) -> Term:
     result = _product(first if others else _sign_absorbed(first))
     for p in others:
         sign = 1 if p.coefficient > 0 else -1
-        result = arithmetic("add" if sign > 0 else "subtract", result, _product(p.scaled(sign)))
+        result = arithmetic(ops.add if sign > 0 else ops.subtract, result, _product(p.scaled(sign)))
     return result
 
 
 def _sign_absorbed(product: Product) -> Product:
     """-(t - o) * o is (o - t) * o. But 1 - a stays as it is known."""
     for base, n in product.powers.items() if product.coefficient < 0 else ():
-        if n == 1 and _is_sum(base) and base.is_a("subtract") and not is_number(base.args[0], 1):
+        if n == 1 and _is_sum(base) and base.is_a(ops.subtract) and not is_number(base.args[0], 1):
             flipped = build(_negated(collect(base)))
             if flipped not in product.powers:
                 powers = {flipped if x is base else x: k for x, k in product.powers.items()}
@@ -277,11 +281,11 @@ def _product(product: Product) -> Term:
     if top != 1 or not above:
         above.insert(0, number(top if product.coefficient > 0 else -top))
     elif product.coefficient < 0:
-        above[0] = arithmetic("negative", above[0])
+        above[0] = arithmetic(ops.negative, above[0])
     if bottom != 1:
         below.insert(0, number(bottom))
-    multiplied = partial(reduce, partial(arithmetic, "multiply"))
-    return arithmetic("divide", multiplied(above), multiplied(below)) if below else multiplied(above)
+    multiplied = partial(reduce, partial(arithmetic, ops.multiply))
+    return arithmetic(ops.divide, multiplied(above), multiplied(below)) if below else multiplied(above)
 
 
 def _written(value: Coefficient) -> tuple[float, float]:
@@ -297,7 +301,7 @@ def _written(value: Coefficient) -> tuple[float, float]:
 
 
 def _power(base: Term, n: int) -> Term:
-    return base if n == 1 else arithmetic("power", base, number(n))
+    return base if n == 1 else arithmetic(ops.power, base, number(n))
 
 
 def _in_order(powers: dict[Term, int]) -> list[tuple[Term, int]]:

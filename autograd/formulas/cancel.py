@@ -10,16 +10,17 @@ from typing import Any
 
 import sympy
 
+from . import operations as ops
 from .arrange import ONE, Coefficient, Product, arrange, as_product, build, collect, is_arithmetic
-from .terms import Symbol, Term, number, spread
+from .terms import Number, Symbol, Term, number, spread
 
 Expr = Any
 
 # Past any of these, an expression stays as it stands.
-LARGEST = 60  # names, numbers and operations
-MOST_LETTERS = 7
-MOST_TERMS = 150  # if it were multiplied out
-HIGHEST_DEGREE = 24
+MAX_LENGTH = 60  # names, numbers and operations
+MAX_LETTERS = 7
+MAX_TERMS = 150  # if it were multiplied out
+MAX_DEGREE = 24
 
 
 def cancel(term: Term) -> Term:
@@ -31,7 +32,7 @@ def cancel(term: Term) -> Term:
 
 
 def _termwise(term: Term) -> Term:
-    return term.with_args(map(_termwise, term.args)) if term.is_a("add", "subtract") else _shortest(term)
+    return term.with_args(map(_termwise, term.args)) if term.is_a(ops.add, ops.subtract) else _shortest(term)
 
 
 def _inside(term: Term) -> Term:
@@ -41,7 +42,11 @@ def _inside(term: Term) -> Term:
 
 def _shortest(term: Term) -> Term:
     atoms = list(_atoms(term))
-    if not is_arithmetic(term) or len(atoms) < 2 or term.size > LARGEST + sum(x.size for x in set(atoms)):
+    if (
+        not is_arithmetic(term)
+        or len(atoms) < 2
+        or term.length > MAX_LENGTH + sum(x.length for x in set(atoms))
+    ):
         return term
     letters = Letters()
     expr = letters.expression(term)
@@ -51,31 +56,33 @@ def _shortest(term: Term) -> Term:
         for x in dict.fromkeys(atoms)
         if isinstance(x, Symbol) and not x.of and x.definition and _is_small_fraction(x.definition, atoms)
     )
-    if len(letters.terms) > MOST_LETTERS or (len(set(atoms)) == len(atoms) and not equations):
+    if len(letters.terms) > MAX_LETTERS or (len(set(atoms)) == len(atoms) and not equations):
         return term
     options = [spread(arrange(letters.term(form)), term.shape) for form in _forms(expr, equations)]
     options = [x for x in options if x.dtype.kind == "f" or not x.args]
 
     def cost(option: Term) -> float:
         """A common denominator, or brackets multiplied out, must save much to be worth it."""
-        if term.is_a("add", "subtract") and option.is_a("divide"):
-            return option.size + 2
-        return option.size * 2 if option.is_a("add", "subtract") else option.size
+        if term.is_a(ops.add, ops.subtract) and option.is_a(ops.divide):
+            return option.length + 2
+        return option.length * 2 if option.is_a(ops.add, ops.subtract) else option.length
 
     best = min(options, key=cost, default=term)
-    return best if cost(best) < term.size else term
+    return best if cost(best) < term.length else term
 
 
 def _atoms(term: Term) -> Iterator[Term]:
     if is_arithmetic(term):
         for arg in term.args:
             yield from _atoms(arg)
-    elif term.op or isinstance(term, Symbol):
+    elif not isinstance(term, Number):
         yield term
 
 
 def _is_small_fraction(definition: Term, atoms: list[Term]) -> bool:
-    return definition.size < 25 and is_arithmetic(definition) and any(x in atoms for x in _atoms(definition))
+    return (
+        definition.length < 25 and is_arithmetic(definition) and any(x in atoms for x in _atoms(definition))
+    )
 
 
 class Letters:
@@ -94,8 +101,8 @@ class Letters:
 
     def _as_power(self, term: Term) -> Expr:
         """exp(-z) is 1 / exp(z)."""
-        for letter, other in self.terms.items() if term.is_a("exp") else ():
-            if other.is_a("exp") and (unit := as_product(other.args[0])).coefficient:
+        for letter, other in self.terms.items() if term.is_a(ops.exp) else ():
+            if other.is_a(ops.exp) and (unit := as_product(other.args[0])).coefficient:
                 ratio = as_product(term.args[0]).times(unit, -1)
                 if not ratio.powers and ratio.coefficient in (-2, -1, 2):
                     return letter ** int(ratio.coefficient)
@@ -103,7 +110,9 @@ class Letters:
 
     def expression(self, term: Term) -> Expr:
         def factor(x: Term) -> Expr:
-            return self.expression(x) if x.is_a("add", "subtract") and is_arithmetic(x) else self.letter(x)
+            return (
+                self.expression(x) if x.is_a(ops.add, ops.subtract) and is_arithmetic(x) else self.letter(x)
+            )
 
         def coefficient(x: Coefficient) -> Expr:
             """A decimal is a letter too, or 0.02 * w + g might become (w + 50 * g) / 50."""
@@ -185,7 +194,7 @@ def _is_bounded(expr: Expr) -> bool:
         return False
     top, bottom, degree = _growth(expr)
     short = all(max(abs(x.p), x.q) < 10**20 for x in expr.atoms(sympy.Rational))
-    return short and top + bottom <= MOST_TERMS and degree <= HIGHEST_DEGREE
+    return short and top + bottom <= MAX_TERMS and degree <= MAX_DEGREE
 
 
 def _growth(expr: Expr) -> tuple[int, int, int]:
@@ -193,7 +202,7 @@ def _growth(expr: Expr) -> tuple[int, int, int]:
     if expr.is_Pow:
         top, bottom, degree = _growth(expr.base)
         n = abs(int(expr.exp))
-        top, bottom = top ** min(n, MOST_TERMS), bottom ** min(n, MOST_TERMS)
+        top, bottom = top ** min(n, MAX_TERMS), bottom ** min(n, MAX_TERMS)
         return (top, bottom, degree * n) if expr.exp > 0 else (bottom, top, degree * n)
     top, bottom, degree = int(not expr.is_Add), 1, int(expr.is_Symbol)
     for a, b, n in map(_growth, expr.args):

@@ -9,6 +9,7 @@ import numpy as np
 
 from ..mode import MODE
 from ..tensor import Tensor
+from . import operations as ops
 from .display import forward_lines
 from .forward import Forward, recorded_value
 from .latex import Latex, literal
@@ -19,8 +20,8 @@ from .source import module
 from .terms import Symbol, Term, call, is_number, number, symbols_in
 from .text import Text, text
 
-MOST_STEPS = 10_000
-MOST_LINKS = 8  # of the chain rule, in one line of the working
+MAX_STEPS = 10_000
+MAX_LINKS = 8  # of the chain rule, in one line of the working
 
 
 def derive(t: Tensor, names: Mapping[str, Any] | None = None, *, every: bool = False) -> Derivation:
@@ -43,9 +44,9 @@ def derive(t: Tensor, names: Mapping[str, Any] | None = None, *, every: bool = F
         raise ValueError(
             "there is nothing to derive, for this Tensor is a leaf: pass a result, such as the loss"
         )
-    if (steps := sum(node.op is not None for node in graph.nodes)) > MOST_STEPS:
+    if (steps := sum(node.op is not None for node in graph.nodes)) > MAX_STEPS:
         raise ValueError(
-            f"derive takes up to {MOST_STEPS:,} operations, and this graph has {steps:,}: "
+            f"derive takes up to {MAX_STEPS:,} operations, and this graph has {steps:,}: "
             "derive a few turns of the loop, or use arrays instead of scalars"
         )
     return Derivation(graph, every)
@@ -130,13 +131,13 @@ class Derivation(Mapping[str, str]):
         if not (of := gradient.symbol.of) or not gradient.upstream:
             return stages
         reverse, links = self._reverse, []
-        for x in gradient.upstream[:MOST_LINKS]:
+        for x in gradient.upstream[:MAX_LINKS]:
             upstream: Term = reverse.gradient_of.get(x) or number(1)
             gained = reverse.per_example(of.node) - reverse.per_example(x.node)  # factors of m
             if gained > 0 and reverse.m:
-                upstream = reverse.m if is_number(upstream, 1) else call("multiply", reverse.m, upstream)
+                upstream = reverse.m if is_number(upstream, 1) else call(ops.multiply, reverse.m, upstream)
             links.append(printer.link(upstream, x, of, reverse.m if gained < 0 else None))
-        links += ["..."] * (len(gradient.upstream) > MOST_LINKS)
+        links += ["..."] * (len(gradient.upstream) > MAX_LINKS)
         return [" + ".join(links), *stages]
 
 

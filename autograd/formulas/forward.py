@@ -7,17 +7,17 @@ import math
 import numpy as np
 
 from ..graph import Node
-from ..ops import OPS
+from . import operations as ops
 from .names import Names
 from .naming import Graph
+from .rewrites import rewrite_top
 from .symbolic import traced
 from .terms import SHORT_INDEX, Symbol, Term, constant, make, number, parts, pattern, symbols_in
-from .tidy import tidy_top
 
-LONGEST = 32  # names, numbers and operations in an unnamed part of a line
-INDEXING = (OPS["getitem"], OPS["scatter"], OPS["setitem"], OPS["where"])
-PRODUCTS = (OPS["matmul"], OPS["linear"])
-LINEAR = (OPS["add"], OPS["subtract"], OPS["negative"])
+MAX_UNNAMED_LENGTH = 32  # names, numbers and operations in an unnamed part of a line
+INDEXING = (ops.getitem, ops.scatter, ops.setitem, ops.where)
+PRODUCTS = (ops.matmul, ops.linear)
+LINEAR = (ops.add, ops.subtract, ops.negative)
 
 
 class Forward:
@@ -43,7 +43,7 @@ class Forward:
         name = self.names.of.get(node)
         if name is None and not node.requires_grad and (written := self._written_out(node)):
             return written
-        symbol = _symbol(node, name or self.names.numbered("p" if node.requires_grad else "c"))
+        symbol = Symbol(name or self.graph.made_up.get(node) or self.names.numbered("c"), node)
         self.inputs.append(symbol)
         if name is None:
             self.unnamed.append(symbol)
@@ -63,46 +63,42 @@ class Forward:
         op, _, params = node.as_written()
         assert op is not None
         args = [self.terms[x] for x in self.graph.inputs[node]]
-        if op is OPS["linear"]:  # written out, as X @ W.T + b
-            term = tidy_top(traced(op.forward, args, params))
+        if op is ops.linear:  # written out, as X @ W.T + b
+            term = rewrite_top(traced(op.forward, args, params))
         else:
-            term = tidy_top(make(op, args, params, (node.shape, node.dtype)))
+            term = rewrite_top(make(op, args, params, node))
         name = self.names.of.get(node)
         if name is None and node is self.graph.root:
             name = self.names.first_free("J" if math.prod(node.shape) == 1 else "out", "result")
         if name is None and self._deserves_a_line(node, term):
-            name = self.names.numbered("t")
+            name = self.graph.made_up[node]
         if name is None:
             return term
-        self.lines.append(_symbol(node, name, term))
+        self.lines.append(Symbol(name, node, term))
         return self.lines[-1]
 
     def _deserves_a_line(self, node: Node, term: Term) -> bool:
         """Whether it is long, or else it or its gradient would be written more than once."""
         uses = self.uses[node]
-        if term.size > LONGEST:
+        if term.length > MAX_UNNAMED_LENGTH:
             return True
-        has_product = any(part.is_a("matmul") for part in parts(term))
+        has_product = any(part.is_a(ops.matmul) for part in parts(term))
         if len(uses) > 1:
-            return term.size > 3 or has_product
+            return term.length > 3 or has_product
         if uses[0].op and uses[0].op.kind == "other" and uses[0].op not in PRODUCTS:
-            return term.size > 2 and node.requires_grad  # the rules of max and softmax say it again and again
-        weighty = has_product or term.size > (6 if len(sources_of(term)) > 2 else 8)
+            return (
+                term.length > 2 and node.requires_grad
+            )  # the rules of max and softmax say it again and again
+        weighty = has_product or term.length > (6 if len(sources_of(term)) > 2 else 8)
         return weighty and node.requires_grad and not self._is_linear(uses[0], term)
 
     def _is_linear(self, use: Node, term: Term) -> bool:
         assert use.op is not None
-        if use.op in (OPS["multiply"], OPS["divide"]):
+        if use.op in (ops.multiply, ops.divide):
             return any(x.op is None and not x.shape and not x.requires_grad for x in self.graph.inputs[use])
         if use.op in PRODUCTS:
-            return term.size < 6
+            return term.length < 6
         return use.op in LINEAR or use.op.kind in ("move", "sum")
-
-
-def _symbol(node: Node, name: str, definition: Term | None = None) -> Symbol:
-    symbol = Symbol(name, (node.shape, node.dtype), definition)
-    symbol.node = node
-    return symbol
 
 
 def sources_of(term: Term) -> list[Symbol]:

@@ -5,7 +5,9 @@ from __future__ import annotations
 import math
 import re
 
-from .terms import ONE_HOT, OUTER, Number, Symbol, Term
+from . import operations as ops
+from .symbolic import is_built_in
+from .terms import Number, Symbol, Term
 from .text import (
     ATOM,
     COMPARISON,
@@ -29,10 +31,8 @@ NUMBERED = re.compile(r"([A-Za-z]+)(?:([0-9]+)|\[([0-9]+)\])?(?:_([A-Za-z0-9]+))
 SIGNS = {"<=": r"\le", ">=": r"\ge", "==": "=", "!=": r"\ne", "&": r"\land", "|": r"\lor", "^": r"\oplus"}
 PLAIN = re.compile(r"""([^#$%&_{}\\^~<>|]+)|(.)""")  # what may stand in \text, or else one character
 ESCAPES = {"\\": r"\backslash", "^": r"\wedge", "~": r"\sim", "<": "<", ">": ">", "|": "|"}
-FUNCTIONS = {"sigmoid": r"\sigma", "relu": r"\operatorname{ReLU}"} | {
-    name: f"\\{name}"
-    for name in ("exp", "log", "sin", "cos", "tan", "sinh", "cosh", "tanh", "max", "min", "det")
-}
+FUNCTIONS = {ops.sigmoid: r"\sigma", ops.relu: r"\operatorname{ReLU}"}
+COMMANDS = ("exp", "log", "sin", "cos", "tan", "sinh", "cosh", "tanh", "max", "min", "det")  # LaTeX's own
 
 
 def literal(text: str) -> str:
@@ -89,54 +89,54 @@ class Latex(Text):
             if exponent:
                 return rf"{mantissa} \cdot 10^{{{int(exponent)}}}", PRODUCT
             return mantissa.replace("inf", r"\infty"), SIGN if term.value < 0 else ATOM
-        if term.is_a("negative", "invert"):
-            sign = "-" if term.is_a("negative") else r"\lnot "
-            return sign + self._factor(x := term.args[0]), SUM if x.is_a("sum") else SIGN
-        if term.is_a("transpose") and transposition(term):
+        if term.is_a(ops.negative, ops.invert):
+            sign = "-" if term.is_a(ops.negative) else r"\lnot "
+            return sign + self._factor(x := term.args[0]), SUM if x.is_a(ops.sum) else SIGN
+        if term.is_a(ops.transpose) and transposition(term):
             return self._raised(term.args[0], r"\top"), POWER
-        if term.is_a("inv"):
+        if term.is_a(ops.inv):
             return self._raised(term.args[0], "-1"), POWER
-        if term.is_a("sum", "mean"):
-            return self._sum(term), SUM if term.is_a("sum") else POWER
-        if term.op is OUTER:
+        if term.is_a(ops.sum, ops.mean):
+            return self._sum(term), SUM if term.is_a(ops.sum) else POWER
+        if term.op is ops.outer:
             return rf"{self(term.args[0], POWER)} \, {self._raised(term.args[1], TOP)}", PRODUCT
         return super().printed(term)
 
     def infix(self, term: Term, symbol: str, binding: int) -> Printed:
         a, b = term.args
-        if term.is_a("power"):
+        if term.is_a(ops.power):
             return self._raised(a, self(b)), POWER
-        if term.is_a("divide"):
+        if term.is_a(ops.divide):
             return self._quotient(a, b)
-        if term.is_a("multiply", "matmul"):
+        if term.is_a(ops.multiply, ops.matmul):
             return self._product(term), PRODUCT
         left = self(a, binding + (binding == COMPARISON))
         right = self._factor(b) if binding == SUM else self(b, binding + 1)
         return f"{left} {SIGNS.get(symbol, symbol)} {right}", binding
 
     def _quotient(self, a: Term, b: Term) -> Printed:
-        if a.is_a("negative"):
+        if a.is_a(ops.negative):
             text, binding = self._quotient(a.args[0], b)
             return f"-{text}", min(binding, SIGN)
-        if not b.shape and (a.is_a("sum") or (a.shape and a.is_a("matmul", "add", "subtract"))):
-            return rf"\frac{{1}}{{{self(b)}}} \, {self._factor(a)}", SUM if a.is_a("sum") else PRODUCT
+        if not b.shape and (a.is_a(ops.sum) or (a.shape and a.is_a(ops.matmul, ops.add, ops.subtract))):
+            return rf"\frac{{1}}{{{self(b)}}} \, {self._factor(a)}", SUM if a.is_a(ops.sum) else PRODUCT
         return rf"\frac{{{self(a)}}}{{{self(b)}}}", POWER
 
     def _product(self, term: Term) -> str:
         a, b = term.args
-        entrywise = term.is_a("multiply") and bool(a.shape and b.shape)
-        mixed = (entrywise and a.is_a("matmul")) or (term.is_a("matmul") and a.is_a("multiply"))
+        entrywise = term.is_a(ops.multiply) and bool(a.shape and b.shape)
+        mixed = (entrywise and a.is_a(ops.matmul)) or (term.is_a(ops.matmul) and a.is_a(ops.multiply))
         left = self(a, SIGN if mixed else PRODUCT)
-        right = self(b) if b.is_a("matmul") and not a.shape else self(b, POWER)
+        right = self(b) if b.is_a(ops.matmul) and not a.shape else self(b, POWER)
         if entrywise:
             return rf"{left} \odot {right}"
-        vectors = term.is_a("matmul") and a.ndim == b.ndim == 1
+        vectors = term.is_a(ops.matmul) and a.ndim == b.ndim == 1
         runs_together = right[0].isdigit() or (isinstance(a, Symbol) and a.of and not a.shape)  # da a
         return rf"{left} \cdot {right}" if vectors or runs_together else rf"{left} \, {right}"
 
     def _factor(self, term: Term) -> str:
         """What follows a sign. A sum needs no brackets there, and a second sign does."""
-        text = self(term, PRODUCT if term.is_a("add", "subtract") else SUM)
+        text = self(term, PRODUCT if term.is_a(ops.add, ops.subtract) else SUM)
         return _bracketed(text) if text.startswith("-") else text
 
     def _raised(self, base: Term, exponent: str) -> str:
@@ -148,12 +148,12 @@ class Latex(Text):
     def _sum(self, term: Term) -> str:
         axis = settings_of(term).get("axis")
         along = "" if axis is None else rf"_{{\text{{axis }}{str(axis).strip('()')}}}"
-        if term.is_a("sum"):
+        if term.is_a(ops.sum):
             return rf"\sum{along} {self(term.args[0], POWER)}"
         return rf"\operatorname{{mean}}{along}{_bracketed(self(term.args[0]))}"
 
     def method(self, term: Term) -> str | None:
-        if term.is_a("getitem"):
+        if term.is_a(ops.getitem):
             index = self.index(term.params["index"], iter(term.args[1:]))
             return rf"{self(term.args[0], ATOM)}\left[{index}\right]"
         return None
@@ -176,15 +176,14 @@ class Latex(Text):
         return literal(key)
 
     def function(self, term: Term) -> str:
-        if term.is_a("sqrt"):
+        if term.is_a(ops.sqrt):
             return rf"\sqrt{{{self(term.args[0])}}}"
-        if term.is_a("absolute", "fabs"):
+        if term.is_a(ops.absolute, ops.fabs):
             return rf"\left|{self(term.args[0])}\right|"
-        if term.is_a("where"):
+        if term.is_a(ops.where):
             condition, a, b = map(self, term.args)
             cases = rf"{a} & \text{{if }} {condition} \\ {b} & \text{{otherwise}}"
             return rf"\left\{{\begin{{array}}{{ll}} {cases} \end{{array}}\right\}}"
         name, arguments = self.call(term)
-        built_in = term.is_a(name) or term.op is ONE_HOT
-        written = FUNCTIONS.get(name) if built_in else None
+        written = f"\\{name}" if name in COMMANDS and is_built_in(term.op) else FUNCTIONS.get(term.op)
         return (written or literal(name)) + _bracketed(", ".join(arguments))

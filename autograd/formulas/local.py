@@ -5,15 +5,16 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from ..graph import Node
+from . import operations as ops
+from .rewrites import rewrite
 from .symbolic import fitted, plain_share
 from .terms import Symbol, Term, bare, call, is_number, number, replaced
 from .text import Text
-from .tidy import tidy
 
 
 class Label(Text):
     def method(self, term: Term) -> str | None:
-        if term.is_a("scatter") and len(indices := term.params["indices"]) == 1:
+        if term.is_a(ops.scatter) and len(indices := term.params["indices"]) == 1:
             index = self.index(indices[0], iter(term.args[1:]))
             return f"zeros({self.setting(term.shape)}).at[{index}].add({self(term.args[0])})"
         return super().method(term)
@@ -32,32 +33,34 @@ def local_derivative(node: Node, i: int, name_of: Callable[[Node], str]) -> str:
     if op is None or not op.differentiable:
         return "0"
     terms = {x: _term(x, name_of) for x in (node, *inputs)}
-    g = Symbol("g", terms[node].form)
+    g = Symbol("g", terms[node])
     saved = [terms[x] for x in (node, *inputs)]
     try:
         share = plain_share(op, i, g, saved, params)
     except (RuntimeError, ValueError):  # it is missing, or gives the wrong shape
         return "no rule"
     if op.kind != "elementwise":
-        return text(bare(tidy(fitted(share, saved[i + 1]))))
-    return text(_without_ones(bare(tidy(replaced(share, {g: number(1.0)})))))
+        return text(bare(rewrite(fitted(share, saved[i + 1]))))
+    return text(_without_ones(bare(rewrite(replaced(share, {g: number(1.0)})))))
 
 
 def _term(node: Node, name_of: Callable[[Node], str]) -> Term:
     if node.op is None and node.owner is None and isinstance(node.value, int | float):
         return number(node.value)
-    symbol = Symbol(name_of(node), (node.shape, node.dtype))
-    symbol.node = node
-    return symbol
+    return Symbol(name_of(node), node)
 
 
 def _without_ones(term: Term) -> Term:
     """A label is not run, so it needs no `1.0 *` or cast to keep truth values from arithmetic."""
-    term = term.with_args(map(_without_ones, term.args)) if term.is_a("multiply", "divide", "where") else term
-    if term.is_a("astype"):
+    term = (
+        term.with_args(map(_without_ones, term.args))
+        if term.is_a(ops.multiply, ops.divide, ops.where)
+        else term
+    )
+    if term.is_a(ops.astype):
         return term.args[0]
-    if term.is_a("multiply") and is_number(term.args[0], 1):
+    if term.is_a(ops.multiply) and is_number(term.args[0], 1):
         return term.args[1]
-    if term.is_a("multiply") and is_number(term.args[0], -1) and term.args[1].dtype != bool:
-        return call("negative", term.args[1])
+    if term.is_a(ops.multiply) and is_number(term.args[0], -1) and term.args[1].dtype != bool:
+        return call(ops.negative, term.args[1])
     return number(1) if is_number(term, 1) else number(-1) if is_number(term, -1) else term

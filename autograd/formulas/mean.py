@@ -8,12 +8,12 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from ..graph import Node
-from ..ops import OPS
+from . import operations as ops
 from .naming import Graph
 
-FARTHEST = 200  # steps from the cost that are searched
-PASS_ON = [OPS[name] for name in ("sum", "negative", "reshape", "astype")]
-GATHER = [OPS[name] for name in ("add", "subtract", "getitem")]
+MAX_SEARCHED = 200  # steps from the cost that are searched
+PASS_ON = (ops.sum, ops.negative, ops.reshape, ops.astype)
+GATHER = (ops.add, ops.subtract, ops.getitem)
 
 
 class Mean(NamedTuple):
@@ -50,17 +50,17 @@ def find_mean(graph: Graph) -> Mean | None:
 
 def _summands(graph: Graph) -> Iterator[Summand]:
     stack = [Summand(graph.root, 1.0, False, ())]
-    for _ in range(FARTHEST):
+    for _ in range(MAX_SEARCHED):
         if not stack:
             return
         node, factor, averaged, scalings = summand = stack.pop()
         op, inputs = node.as_written()[0], graph.inputs[node]
         varying = [x for x in inputs if x.requires_grad]
-        if op is OPS["mean"]:
+        if op is ops.mean:
             stack.append(Summand(inputs[0], factor * _size(node) / max(_size(inputs[0]), 1), True, scalings))
         elif op in PASS_ON or (op in GATHER and all(_size(x) == 1 for x in inputs)):
             stack += [summand._replace(node=x) for x in reversed(varying)]
-        elif op in (OPS["multiply"], OPS["divide"]) and (scale := _scale(node, inputs)) is not None:
+        elif op in (ops.multiply, ops.divide) and (scale := _scale(node, inputs)) is not None:
             stack.append(Summand(varying[0], factor * scale, averaged, (*scalings, node)))
         else:
             yield summand._replace(factor=abs(factor))
@@ -72,9 +72,9 @@ def _size(node: Node) -> int:
 
 def _scale(node: Node, inputs: tuple[Node, ...]) -> float | None:
     """The constant by which a product or a quotient scales its other operand."""
-    for x, by in (inputs, inputs[::-1]) if node.op is OPS["multiply"] else (inputs,):
+    for x, by in (inputs, inputs[::-1]) if node.op is ops.multiply else (inputs,):
         if x.requires_grad and not by.requires_grad and not by.shape and (value := float(by.value)):
-            return value if node.op is OPS["multiply"] else 1 / value
+            return value if node.op is ops.multiply else 1 / value
     return None
 
 
@@ -82,7 +82,7 @@ def _examples(graph: Graph, summand: Summand, parameters: set[int]) -> list[int]
     """The sizes of the axes along which the examples lie; none if this is no mean."""
     node, factor, averaged, _ = summand
     shape = node.shape
-    if node.op is OPS["matmul"] and _size(node) == 1:  # a sum, written as a product
+    if node.op is ops.matmul and _size(node) == 1:  # a sum, written as a product
         shape = graph.inputs[node][0].shape[-1:]
     axes = [n for n in shape if n != 1]
     if 0 in axes:
@@ -104,4 +104,4 @@ def _examples(graph: Graph, summand: Summand, parameters: set[int]) -> list[int]
 
 def _is_square(graph: Graph, node: Node) -> bool:
     inputs = graph.inputs[node]
-    return node.op in (OPS["square"], OPS["power"]) or (len(inputs) == 2 and inputs[0] is inputs[1])
+    return node.op in (ops.square, ops.power) or (len(inputs) == 2 and inputs[0] is inputs[1])

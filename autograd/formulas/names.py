@@ -15,7 +15,7 @@ class Names:
     """The user's names, numbered where several nodes share one, and new names that clash with none."""
 
     def __init__(self, graph: Graph) -> None:
-        self._taken = set(graph.names.values())
+        self._taken = {*graph.names.values(), *graph.made_up.values()}
         self._numbers: dict[str, Iterator[int]] = {}
         uses = Counter(graph.names.values())
         self.of: dict[Node, str] = {

@@ -4,14 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
+from . import operations as ops
 from .reverse import Reverse
 from .terms import Symbol
 from .text import escaped, text
 
 SINGULAR = {
-    "power": "Where the base of a power is 0, backward() and source() avoid 0 * inf.",
-    **dict.fromkeys(["root", "hypot"], "Where a norm or a standard deviation is 0, its gradient is 0."),
-    **dict.fromkeys(["maximum", "minimum"], "At a tie in maximum or minimum, each side gets half."),
+    ops.power: "Where the base of a power is 0, backward() and source() avoid 0 * inf.",
+    **dict.fromkeys([ops.root, ops.hypot], "Where a norm or a standard deviation is 0, its gradient is 0."),
+    **dict.fromkeys([ops.maximum, ops.minimum], "At a tie in maximum or minimum, each side gets half."),
 }
 
 
@@ -38,7 +39,7 @@ def _assumptions(reverse: Reverse) -> Iterator[str]:
     for x, axis in reverse.simplify.distributions.items():
         yield f"{text(x)} adds up to 1 along axis {', '.join(map(str, axis))}."
     other = "At the singular points of {}, backward() and source() take more care."
-    yield from dict.fromkeys(SINGULAR.get(name) or other.format(name) for name in reverse.singular)
+    yield from dict.fromkeys(SINGULAR.get(op) or other.format(op.name) for op in reverse.singular)
 
 
 def _unnamed(reverse: Reverse) -> Iterator[str]:

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import numpy as np
 
+from . import operations as ops
 from .arrange import ONE, arrange, build, collect, exact
 from .cancel import cancel
 from .forward import Forward, recorded_value
-from .terms import ONE_HOT, Symbol, Term, call, is_number, meaning, number, parts, spread
+from .terms import Symbol, Term, call, is_number, meaning, number, parts, spread
 
 
 class Simplifier:
@@ -20,8 +21,8 @@ class Simplifier:
                 if line.dtype.kind == "f" and (arranged := arrange(line.definition)).args:
                     self._named.setdefault(arranged, line)
         steps = parts(*(line.definition or line for line in forward.lines))
-        self._has_softmax = any(x.is_a("softmax", "log_softmax", "logsumexp") for x in steps) or any(
-            x.is_a("sum") and meaning(x.args[0]).is_a("exp") for x in steps
+        self._has_softmax = any(x.is_a(ops.softmax, ops.log_softmax, ops.logsumexp) for x in steps) or any(
+            x.is_a(ops.sum) and meaning(x.args[0]).is_a(ops.exp) for x in steps
         )
         self.distributions: dict[Symbol, tuple[int, ...]] = {}  # inputs taken to add up to 1 along these axes
 
@@ -44,13 +45,13 @@ class Simplifier:
 
     def _rewritten(self, term: Term) -> Term:
         term = term.with_args(map(self._rewritten, term.args))
-        if term.is_a("where") and term.args[0].dtype == bool:
+        if term.is_a(ops.where) and term.args[0].dtype == bool:
             condition, a, b = term.args
             if exact(a) is not None and is_number(b, 0):
-                return spread(call("multiply", number(float(a.known_value())), condition), term.shape)
-        if term.is_a("exp") and (x := meaning(term.args[0])).is_a("log_softmax"):
-            return call("softmax", *x.args, **x.params)
-        if term.is_a("sum") and self._has_softmax:
+                return spread(call(ops.multiply, number(float(a.known_value())), condition), term.shape)
+        if term.is_a(ops.exp) and (x := meaning(term.args[0])).is_a(ops.log_softmax):
+            return call(ops.softmax, *x.args, **x.params)
+        if term.is_a(ops.sum) and self._has_softmax:
             return self._totals_found(arrange(term))
         return term
 
@@ -58,7 +59,7 @@ class Simplifier:
         """Probabilities and one-hot labels add up to 1, and so their difference to 0."""
         if term.is_elementwise:
             return term.with_args(map(self._totals_found, term.args))
-        if not term.is_a("sum"):
+        if not term.is_a(ops.sum):
             return term
         products = collect(term.args[0])
         for product in products:
@@ -68,14 +69,14 @@ class Simplifier:
         return spread(build([ONE.scaled(sum(p.coefficient for p in products))]), term.shape)
 
     def _adds_up_to_one(self, x: Term, axis: tuple[int, ...]) -> bool:
-        if (quotient := meaning(x)).is_a("softmax"):
+        if (quotient := meaning(x)).is_a(ops.softmax):
             return bool(quotient.params["axis"] == axis)
-        if quotient.is_a("divide") and (total := meaning(quotient.args[1])).is_a("sum"):
+        if quotient.is_a(ops.divide) and (total := meaning(quotient.args[1])).is_a(ops.sum):
             lines_up = total.params["keepdims"] or not total.shape
             return bool(lines_up and total.args[0] is quotient.args[0] and total.params["axis"] == axis)
-        if x.is_a("transpose") and x.ndim == 2:
+        if x.is_a(ops.transpose) and x.ndim == 2:
             return self._adds_up_to_one(x.args[0], tuple(sorted(1 - i for i in axis)))
-        if x.op is ONE_HOT:
+        if x.op is ops.one_hot:
             return axis == (x.ndim - 1,)
         if not isinstance(x, Symbol) or x.node is None or x.node.requires_grad:
             return False

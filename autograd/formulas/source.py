@@ -1,72 +1,93 @@
-"""A derivation as a Python module that needs only NumPy."""
+"""A derivation as a Python module that runs without the engine."""
 
 from __future__ import annotations
 
 import inspect
 import json
-import keyword
 import math
-import re
 import textwrap
-import unicodedata
-from collections.abc import Hashable, Sequence
+from collections import Counter
+from collections.abc import Sequence
 
 import numpy as np
 
 from ..graph import SMALL
 from ..ops import Op
+from . import operations as ops
 from . import prelude
+from .definitions import Definitions
 from .forward import recorded_value
 from .reverse import Reverse
-from .symbolic import UnseenRule, is_built_in, repeatable, traced
-from .terms import Symbol, Term, call, is_number, meaning, substitute
-from .text import Text
+from .rewrites import rewrite
+from .symbolic import Symbolic, UnseenRule, is_built_in, repeatable, term_of, traced
+from .terms import Symbol, Term, call, is_number, meaning, parts, substitute
+from .text import ATOM, Printed
 
-HELPERS = {name: f for name, f in vars(prelude).items() if inspect.isfunction(f)}
-RESERVED = {*HELPERS, "np", "leaves", "gradients", "abs", "float", "int", "bool", "range", "tuple", "len"}
-ANNOTATION = re.compile(r": (Any|int|str|bool)\b| -> Any")
+# These print with other arguments than the operation's own.
+NOTATION = {ops.scatter: prelude.scatter, ops.setitem: prelude.replaced}
+AS_IN_NUMPY = (ops.concatenate, ops.broadcast_to, ops.transpose, ops.reshape, ops.where)
 
 
-class Python(Text):
-    """Prints terms as code, and notes the helpers and the users' primitives that the code calls."""
+class Python(Definitions):
+    """Prints terms as code, and notes the users' primitives that the code calls."""
 
     def __init__(self) -> None:
-        self.helpers = {"given": None}
+        super().__init__()
         self.primitives: dict[Op, None] = {}
-        self._variables: dict[Hashable, str] = {}
-        self._taken = set(RESERVED)
-
-    def variable(self, thing: Hashable, name: str) -> str:
-        if thing not in self._variables:
-            name = unicodedata.normalize("NFKC", name)  # as Python does
-            if not name.isidentifier():
-                name = re.sub(r"\W+", "_", name, flags=re.ASCII).strip("_")
-            name = name if name.isidentifier() and not name.startswith("__") else f"x{name}"
-            while name in self._taken or keyword.iskeyword(name):
-                name += "_"
-            self._taken.add(name)
-            self._variables[thing] = name
-        return self._variables[thing]
+        self._locals: dict[Term, str] = {}  # of the expansion that is being written
 
     def name(self, symbol: Symbol) -> str:
         return self.variable(symbol, symbol.name)
 
-    def numpy(self, name: str) -> str:
-        return f"np.{name}"
+    def printed(self, term: Term) -> Printed:
+        return (self._locals[term], ATOM) if term in self._locals else super().printed(term)
 
     def callee(self, term: Term) -> str:
         op = term.op
-        assert op is not None
         if not is_built_in(op):
             primitive = op.primitive if isinstance(op, UnseenRule) else op
             self.primitives[primitive] = None
             rule = f".rules[{op.i}]" if isinstance(op, UnseenRule) else ""
             return self.variable(primitive, primitive.name) + rule
-        name = super().callee(term)
-        if name in HELPERS:
-            self.helpers[name] = None
-            return name
-        return f"np.{name}" if hasattr(np, name) else f"np.linalg.{name}"
+        if op in NOTATION:
+            return self.copied(NOTATION[op], NOTATION[op].__name__)
+        if not op.spelling and (path := _in_numpy(op)):
+            return path
+        return self.numpy(op.name) if op in AS_IN_NUMPY else self.operation(op)
+
+    def call(self, term: Term) -> tuple[str, list[str]]:
+        op = term.op
+        if op.spelling or op in NOTATION or op in AS_IN_NUMPY or not is_built_in(op) or _in_numpy(op):
+            return super().call(term)
+        args = [self(arg) for arg in term.args]
+        if op.composite:
+            return self._expansion(term), args
+        return self.callee(term), args + [f"{key}={self.setting(x)}" for key, x in term.params.items()]
+
+    def _expansion(self, term: Term) -> str:
+        """A function that does what `term`'s forward does, in the operations that this is written in."""
+        names = [x.name for x in inspect.signature(term.op.forward).parameters.values()]
+        names = names if len(names) >= len(term.args) else [f"x{i}" for i in range(len(term.args))]
+        blanks = [Symbol(name, arg) for name, arg in zip(names, term.args)]
+        result = rewrite(term_of(term.op.forward(*map(Symbolic, blanks), **term.params)))
+        outer, self._locals = self._locals, {x: x.name for x in blanks}
+        uses = Counter(arg for part in parts(result) for arg in part.args)
+        body = [f"  # with {', '.join(self.settings(term))}" if self.settings(term) else ""]
+        for part in parts(result):
+            if part.args and uses[part] > 1:
+                body.append(f"    v{len(body)} = {self(part)}")
+                self._locals[part] = f"v{len(body) - 1}"
+        text = f"({', '.join(x.name for x in blanks)}):" + "\n".join([*body, f"    return {self(result)}"])
+        self._locals = outer
+        definition = f"def {(name := self.variable((term.op, text), term.op.name))}{text}"
+        self.functions += [definition] * (definition not in self.functions)
+        return name
+
+
+def _in_numpy(op: Op) -> str | None:
+    if op.composite or op is ops.slogdet:
+        return None
+    return f"np.{op.name}" if hasattr(np, op.name) else f"np.linalg.{op.name}" * hasattr(np.linalg, op.name)
 
 
 def module(reverse: Reverse, forward: Sequence[Symbol], backward: Sequence[Symbol], notes: list[str]) -> str:
@@ -78,14 +99,14 @@ def module(reverse: Reverse, forward: Sequence[Symbol], backward: Sequence[Symbo
     for x in [*inputs, *forward, *backward]:  # a name that can stay as it is has the first claim to it
         if x.name.isidentifier():
             code.name(x)
-    body = []
+    body, given = [], code.copied(prelude.given, "given")
     for x in inputs:
         arguments = f"{_quoted(x.name)}, {x.shape}, {_quoted(x.dtype.name)}"
         if x is seed:
             body.append(f"leaves.setdefault({_quoted(x.name)}, np.ones({x.shape}))")
         elif (value := defaults.get(x)) is not None:
-            body.append(f"leaves.setdefault({_quoted(x.name)}, {_literal(value, code)})")
-        body.append(f"{code.name(x)} = given(leaves, {arguments})")
+            body.append(f"leaves.setdefault({_quoted(x.name)}, {code.setting(value)})")
+        body.append(f"{code.name(x)} = {given}(leaves, {arguments})")
     for title, lines in (("Forward", forward), ("Backward", backward)):
         body += ["", f"# {title}"]
         body += [f"{code.name(x)} = {code(_runnable(x.definition))}" for x in lines if x.definition]
@@ -100,7 +121,7 @@ def module(reverse: Reverse, forward: Sequence[Symbol], backward: Sequence[Symbo
     body += ["}", f"return {code.name(reverse.forward.result)}, gradients"]
 
     comments = [f"# {line}" for note in notes for line in textwrap.wrap(note, 100)]
-    head = ['"""A forward and a backward pass, derived by the chain rule."""', "", "import numpy as np"]
+    head = ['"""A forward and a backward pass, derived by the chain rule."""', "", *code.imports]
     function = [
         *comments,
         '@np.errstate(all="ignore")  # a branch that is not taken may hold anything',
@@ -108,19 +129,11 @@ def module(reverse: Reverse, forward: Sequence[Symbol], backward: Sequence[Symbo
         '    """The value, and a dict with the gradient of each leaf that requires one."""',
         textwrap.indent("\n".join(body), "    "),
     ]
-    helpers = [ANNOTATION.sub("", inspect.getsource(HELPERS[name])).strip() for name in code.helpers]
-    helpers = [re.sub(r"(\w) = (None|False)\b", r"\1=\2", helper) for helper in helpers]
-    return "\n\n\n".join(["\n".join(head), "\n".join(function), *helpers]) + "\n"
+    return "\n\n\n".join(["\n".join(head), "\n".join(function), *code.functions]) + "\n"
 
 
 def _quoted(text: str) -> str:
     return json.dumps(text, ensure_ascii=False) if text.isprintable() else ascii(text)
-
-
-def _literal(value: np.ndarray, code: Python) -> str:
-    if not value.size:
-        return f"np.zeros({value.shape}, {_quoted(value.dtype.name)})"
-    return f"np.array({code.setting(value.tolist())}, {_quoted(value.dtype.name)})"
 
 
 def _runnable(term: Term) -> Term:
@@ -140,24 +153,24 @@ def _spelled_out(term: Term) -> Term | None:
 
 def _from_logits(term: Term) -> Term | None:
     """Logarithms of probabilities, from the logits as the engine takes them, so that they stay finite."""
-    if term.is_a("log_loss") and (a := meaning(term.args[0])).is_a("sigmoid"):
-        return call("logit_loss", _runnable(a.args[0]), _runnable(term.args[1]))
-    if term.is_a("log_loss") and (log_a := _logarithm(a, False)) and (log_not_a := _logarithm(a, True)):
+    if term.is_a(ops.log_loss) and (a := meaning(term.args[0])).is_a(ops.sigmoid):
+        return call(ops.logit_loss, _runnable(a.args[0]), _runnable(term.args[1]))
+    if term.is_a(ops.log_loss) and (log_a := _logarithm(a, False)) and (log_not_a := _logarithm(a, True)):
         y = _runnable(term.args[1])
-        return call("subtract", call("multiply", y, call("subtract", log_not_a, log_a)), log_not_a)
-    return _logarithm(term.args[0], False) if term.is_a("log") else None
+        return call(ops.subtract, call(ops.multiply, y, call(ops.subtract, log_not_a, log_a)), log_not_a)
+    return _logarithm(term.args[0], False) if term.is_a(ops.log) else None
 
 
 def _logarithm(a: Term, flipped: bool, steps: int = 0) -> Term | None:
     a = meaning(a)
-    if a.is_a("sigmoid"):
+    if a.is_a(ops.sigmoid):
         z = _runnable(a.args[0])
-        return call("negative", call("softplus", z if flipped else call("negative", z)))
-    if a.is_a("softmax") and not flipped:
-        return call("log_softmax", _runnable(a.args[0]), **a.params)
-    if a.is_a("subtract") and is_number(a.args[0], 1) and steps < 8:
+        return call(ops.negative, call(ops.softplus, z if flipped else call(ops.negative, z)))
+    if a.is_a(ops.softmax) and not flipped:
+        return call(ops.log_softmax, _runnable(a.args[0]), **a.params)
+    if a.is_a(ops.subtract) and is_number(a.args[0], 1) and steps < 8:
         return _logarithm(a.args[1], not flipped, steps + 1)
-    if a.is_a("reshape", "transpose", "getitem") and steps < 8:
+    if a.is_a(ops.reshape, ops.transpose, ops.getitem) and steps < 8:
         inner = _logarithm(a.args[0], flipped, steps + 1)
         return inner and a.with_args([inner, *a.args[1:]])
     return None

@@ -11,8 +11,8 @@ import numpy as np
 from ..inspection import dense, shares_of
 from ..ops import Op, Operand, Params, Value
 from ..ops.reductions import unbroadcast
-from ..transforms.primitive import RuleShapeError
-from .prelude import sum_like
+from ..transforms.primitive import Primitive, RuleShapeError
+from . import operations as ops
 from .terms import Number, Symbol, Term, constant, make, number, replaced, spread
 
 
@@ -56,7 +56,7 @@ class UnseenRule(Op):
 
 
 def is_built_in(op: Op) -> bool:
-    return type(op) is Op
+    return not isinstance(op, Primitive | UnseenRule)
 
 
 def operand(term: Term) -> Value:
@@ -102,14 +102,11 @@ def shares(op: Op, wanted: Sequence[int], g: Term, saved: Sequence[Term], params
             if isinstance(error, RuntimeError) and str(error).startswith(f"{op.name} has no "):
                 raise  # there is no such rule, as backward() would say too
             # Its result may be as broadcast as the output is, which only running it would tell.
-            result = make(UnseenRule(op, i), (g, *saved), params, saved[i + 1].form)
+            result = make(UnseenRule(op, i), (g, *saved), params, saved[i + 1])
             if saved[i + 1].shape != saved[0].shape:
-                result = make(SUM_LIKE, (result, saved[i + 1]), {}, result.form)
+                result = make(ops.sum_like, (result, saved[i + 1]), {}, result)
             found.append(result)
     return found
-
-
-SUM_LIKE = Op("sum_like", sum_like)
 
 
 def without_guards(write: Callable[[list[Term]], Term], args: Sequence[Term]) -> Term:
@@ -120,20 +117,20 @@ def without_guards(write: Callable[[list[Term]], Term], args: Sequence[Term]) ->
 
     def plain(term: Term) -> Term:
         term = term.with_args(map(plain, term.args))
-        for x, guard in (term.args, term.args[::-1]) if term.is_a("add", "multiply") else ():
-            if _is_rare(guard) if term.is_a("add") else guard.is_a("not_equal"):
+        for x, guard in (term.args, term.args[::-1]) if term.is_a(ops.add, ops.multiply) else ():
+            if _is_rare(guard) if term.is_a(ops.add) else guard.is_a(ops.not_equal):
                 return spread(x, term.shape)
         return term
 
-    blanks: list[Term] = [x if isinstance(x, Number) else Symbol("", x.form) for x in args]
+    blanks: list[Term] = [x if isinstance(x, Number) else Symbol("", x) for x in args]
     return replaced(plain(write(blanks)), dict(zip(blanks, args)))
 
 
 def _is_rare(term: Term) -> bool:
     """Whether it is 0 but where two values are equal, such as `x == 0` or half of that."""
-    if term.is_a("multiply", "astype"):
+    if term.is_a(ops.multiply, ops.astype):
         return any(map(_is_rare, term.args))
-    return term.is_a("equal", "bitwise_and") or (isinstance(term, Number) and term.dtype == bool)
+    return term.is_a(ops.equal, ops.bitwise_and) or (isinstance(term, Number) and term.dtype == bool)
 
 
 def plain_share(op: Op, i: int, g: Term, saved: Sequence[Term], params: Params) -> Term:

@@ -3,71 +3,51 @@
 from __future__ import annotations
 
 import functools
+import itertools
 import weakref
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..graph import Node
-from ..ops import OPS, Op, Params, Value
-
-Shape = tuple[int, ...]
-Form = tuple[Shape, np.dtype[Any]]
+from ..ops import Op, Params, Value
+from ..program.steps import CONSTANT, INPUT, DType, Shape, Step, key_of
+from . import operations as ops
 
 SHORT_INDEX = 8  # entries in an index that is clearest when written out
 
-# Arrays that a formula can spell out.
-ARANGE = Op("arange", lambda n: np.arange(n))
-EYE = Op("eye", lambda n: np.eye(n))
-ARRAY = Op("array", lambda values: np.array(values))
-OUTER = Op("outer", np.outer)
-STACK = Op("stack", lambda *parts, axis: np.stack(parts, axis))
-ONE_HOT = Op("one_hot", lambda labels, n: 1.0 * (labels[..., None] % n == np.arange(n)), composite=True)
+_KNOWN: weakref.WeakValueDictionary[Hashable, Term] = weakref.WeakValueDictionary()
+_indices = itertools.count()
 
 
-class Term:
-    """`op(*args, **params)`; or, with no `op`, a name or a number. Equal formulas are one object."""
+class Form(NamedTuple):
+    shape: Shape
+    dtype: DType
 
-    __slots__ = (
-        "__weakref__",
-        "args",
-        "arranged",
-        "collected",
-        "dtype",
-        "op",
-        "params",
-        "shape",
-        "size",
-    )
 
-    def __init__(self, op: Op | None, args: tuple[Term, ...], params: Params, form: Form) -> None:
-        self.op, self.args, self.params = op, args, params
-        self.shape, self.dtype = form
-        self.size: int = 1 + sum(arg.size for arg in args)  # how many names, numbers and operations
+class Term(Step):
+    """A step of a formula. Equal formulas are one object, for as long as any derivation uses them."""
+
+    __slots__ = ("__weakref__", "arranged", "collected", "length")
+
+    args: tuple[Term, ...]
+
+    def __init__(self, op: Op, args: tuple[Term, ...], params: Params, like: Form | Step | Node) -> None:
+        super().__init__(op, args, params, like.shape, like.dtype)
+        self.index = next(_indices)
+        self.length: int = 1 + sum(arg.length for arg in args)  # how many names, numbers and operations
         self.arranged: Term | None = None  # what `arrange` made of it
         self.collected: Any = None  # and `collect`
 
     @property
-    def form(self) -> Form:
-        return self.shape, self.dtype
-
-    @property
-    def ndim(self) -> int:
-        return len(self.shape)
-
-    def is_a(self, *names: str) -> bool:
-        """Whether it is one of these built-in operations, and not a user's of the same name."""
-        return self.op is not None and self.op.name in names and OPS.get(self.op.name) is self.op
-
-    @property
     def is_elementwise(self) -> bool:
-        return self.op is not None and self.op.kind == "elementwise"
+        return self.op.kind == "elementwise"
 
     def known_value(self) -> Value:
         """The value in the recorded pass, or None if a part of it has been released."""
         values = [arg.known_value() for arg in self.args]
-        if self.op is None or any(value is None for value in values):
+        if any(value is None for value in values):
             return None
         return self.op.forward(*values, **self.params)
 
@@ -76,15 +56,16 @@ class Term:
         args = tuple(args)
         if args == self.args:
             return self
-        assert self.op is not None
-        return make(self.op, args, self.params, None if self.is_elementwise else self.form)
+        return make(self.op, args, self.params, None if self.is_elementwise else self)
 
 
 class Number(Term):
-    __slots__ = ("value",)
+    __slots__ = ()
+
+    value: float
 
     def __init__(self, value: float) -> None:
-        super().__init__(None, (), {}, ((), np.dtype(type(value))))
+        super().__init__(CONSTANT, (), {}, Form((), np.dtype(type(value))))
         self.value = value
 
     def known_value(self) -> Value:
@@ -96,17 +77,18 @@ class Symbol(Term):
 
     __slots__ = ("definition", "name", "node", "of")
 
-    def __init__(self, name: str, form: Form, definition: Term | None = None, of: Symbol | None = None):
-        super().__init__(None, (), {}, form)
+    def __init__(
+        self, name: str, like: Form | Step | Node, definition: Term | None = None, of: Symbol | None = None
+    ):
+        super().__init__(INPUT, (), {}, like)
         self.name, self.definition = name, definition
         self.of = of  # what it is the gradient of
-        self.node: Node | None = None  # the step of the recorded graph that it stands for
+        self.node = (
+            like if isinstance(like, Node) else None
+        )  # the step of the recorded graph that it stands for
 
     def known_value(self) -> Value:
         return self.node.known_value() if self.node else None
-
-
-_KNOWN: weakref.WeakValueDictionary[Hashable, Term] = weakref.WeakValueDictionary()
 
 
 def number(value: Any) -> Term:
@@ -126,7 +108,7 @@ def constant(array: Any) -> Term:
     array = np.asarray(array)
     if array.dtype.kind not in "fiub":
         raise TypeError(f"a formula holds real numbers, not {array.dtype}")
-    return pattern(array) or make(ARRAY, (), {"values": array.tolist()})
+    return pattern(array) or make(ops.array, (), {"values": array.tolist()})
 
 
 def pattern(array: Any) -> Term | None:
@@ -136,47 +118,46 @@ def pattern(array: Any) -> Term | None:
         return spread(number(array.flat[0] if array.size else array.dtype.type(0)), array.shape)
     n = len(array)
     if array.ndim == 1 and array.dtype.kind in "iu" and np.array_equal(array, np.arange(n)):
-        return make(ARANGE, (), {"n": n})
+        return make(ops.arange, (), {"n": n})
     if array.shape == (n, n) and array.dtype.kind == "f" and np.array_equal(array, np.eye(n)):
-        return make(EYE, (), {"n": n})
+        return make(ops.eye, (), {"n": n})
     return None
 
 
-def make(op: Op, args: Sequence[Term], params: Params, form: Form | None = None) -> Term:
-    # By id: a key that held the inputs would let the collector free only one layer of a formula at a time.
-    key = (op, tuple(map(id, args)), _frozen(params) if params else None)
+def make(op: Op, args: Sequence[Term], params: Params, like: Form | Step | Node | None = None) -> Term:
+    key = key_of(op, tuple(args), params)
     term = _KNOWN.get(key)
     if term is None:
-        term = _KNOWN[key] = Term(op, tuple(args), params, form or _form(op, args, params))
+        term = _KNOWN[key] = Term(op, tuple(args), params, like or _form(op, args, params))
     return term
 
 
-def call(name: str, *args: Term, **params: Any) -> Term:
-    return make(OPS[name], args, params)
+def call(op: Op, *args: Term, **params: Any) -> Term:
+    return make(op, args, params)
 
 
 def spread(term: Term, shape: Shape) -> Term:
     """`term`, broadcast to `shape` if it does not have it yet."""
     if term.shape == shape:
         return term
-    return make(OPS["broadcast_to"], (bare(term),), {"shape": shape}, (shape, term.dtype))
+    return make(ops.broadcast_to, (bare(term),), {"shape": shape}, Form(shape, term.dtype))
 
 
 def bare(term: Term) -> Term:
-    while term.is_a("broadcast_to"):
+    while term.is_a(ops.broadcast_to):
         term = term.args[0]
     return term
 
 
-def arithmetic(name: str, *args: Term) -> Term:
+def arithmetic(op: Op, *args: Term) -> Term:
     """Arithmetic on real numbers, even if these are truth values or small integers that would wrap round."""
     arrays = [arg for arg in args if not isinstance(arg, Number)]
     if arrays and all(arg.dtype.kind != "f" for arg in args):
         counts = len(arrays) < len(args) and arrays[0].dtype == bool  # 1 - mask is a whole number already
         narrow = not counts and all(arg.dtype != np.int64 for arg in arrays)
-        if narrow and not (name == "divide" or (name == "multiply" and all(a.dtype == bool for a in arrays))):
-            args = tuple(call("multiply", number(1.0), a) if a is arrays[0] else a for a in args)
-    return call(name, *args)
+        if narrow and not (op is ops.divide or (op is ops.multiply and all(a.dtype == bool for a in arrays))):
+            args = tuple(call(ops.multiply, number(1.0), a) if a is arrays[0] else a for a in args)
+    return call(op, *args)
 
 
 def parts(*terms: Term) -> list[Term]:
@@ -213,15 +194,6 @@ def meaning(term: Term) -> Term:
     return (term.definition or term) if isinstance(term, Symbol) and not term.of else term
 
 
-def _frozen(x: Any) -> Hashable:
-    if isinstance(x, dict):
-        return tuple((key, _frozen(value)) for key, value in x.items())
-    if isinstance(x, tuple | list):
-        return type(x), *map(_frozen, x)
-    plain = x is None or x is ... or isinstance(x, int | float | str | slice | np.generic | np.dtype)
-    return repr(x) if plain else id(x)  # the term keeps `x` alive, and so its id
-
-
 @functools.cache
 @np.errstate(all="ignore")
 def _result_dtype(op: Op, kinds: tuple[str, ...], params: tuple[tuple[str, Any], ...]) -> np.dtype[Any]:
@@ -236,22 +208,21 @@ def _form(op: Op, args: Sequence[Term], params: Params) -> Form:
         kinds = tuple(type(x.value).__name__ if weak and isinstance(x, Number) else x.dtype.str for x in args)
         shapes = {arg.shape for arg in args} - {()} or {()}
         shape = shapes.pop() if len(shapes) == 1 else np.broadcast_shapes(*shapes)
-        return shape, _result_dtype(op, kinds, tuple(params.items()))
-    if op is OPS["scatter"]:
-        return params["shape"], args[0].dtype
-    if op is OPS["setitem"]:
-        return args[0].form
-    if op is OPS["matmul"]:  # which would take as long as the product itself
+        return Form(shape, _result_dtype(op, kinds, tuple(params.items())))
+    if op is ops.scatter:
+        return Form(params["shape"], args[0].dtype)
+    if op is ops.setitem:
+        return Form(args[0].shape, args[0].dtype)
+    if op is ops.matmul:  # which would take as long as the product itself
         a, b = args
         batch = np.broadcast_shapes(a.shape[:-2], b.shape[:-2])
-        return (*batch, *a.shape[-2:-1], *(b.shape[-1:] if b.ndim > 1 else ())), np.result_type(
-            a.dtype, b.dtype
-        )
+        shape = (*batch, *a.shape[-2:-1], *(b.shape[-1:] if b.ndim > 1 else ()))
+        return Form(shape, np.result_type(a.dtype, b.dtype))
     with np.errstate(all="ignore"):
-        masks = [op is OPS["getitem"] and i and x.dtype == bool for i, x in enumerate(args)]
+        masks = [op is ops.getitem and i and x.dtype == bool for i, x in enumerate(args)]
         values = [_mask(x) if is_mask else _stand_in(x) for x, is_mask in zip(args, masks)]
         result = np.asarray(op.forward(*values, **params))
-    return result.shape, result.dtype
+    return Form(result.shape, result.dtype)
 
 
 def _mask(term: Term) -> Value:

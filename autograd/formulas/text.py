@@ -9,18 +9,21 @@ from typing import Any
 import numpy as np
 
 from ..ops import indexing
-from .terms import ARANGE, ARRAY, EYE, ONE_HOT, STACK, Number, Symbol, Term
+from . import operations as ops
+from .symbolic import is_built_in
+from .terms import Number, Symbol, Term
 
 COMPARISON, OR, XOR, AND, SUM, PRODUCT, SIGN, POWER, ATOM = range(9)  # how tightly each binds
 INFIX = {
-    **dict.fromkeys(["less", "less_equal", "greater", "greater_equal", "equal", "not_equal"], COMPARISON),
-    **{"bitwise_or": OR, "bitwise_xor": XOR, "bitwise_and": AND, "add": SUM, "subtract": SUM},
-    **dict.fromkeys(["multiply", "divide", "matmul"], PRODUCT),
-    "power": POWER,
+    **dict.fromkeys([ops.less, ops.less_equal, ops.greater, ops.greater_equal], COMPARISON),
+    **dict.fromkeys([ops.equal, ops.not_equal], COMPARISON),
+    **{ops.bitwise_or: OR, ops.bitwise_xor: XOR, ops.bitwise_and: AND, ops.add: SUM, ops.subtract: SUM},
+    **dict.fromkeys([ops.multiply, ops.divide, ops.matmul], PRODUCT),
+    ops.power: POWER,
 }
-PREFIX = ("negative", "positive", "invert")
-POSITIONAL = {"broadcast_to": "shape", "transpose": "axes", "reshape": "shape"}
-SPELLINGS = {"absolute": "abs", "setitem": "replaced"}
+PREFIX = (ops.negative, ops.positive, ops.invert)
+POSITIONAL = (ops.broadcast_to, ops.transpose, ops.reshape, ops.arange, ops.array, ops.eye, ops.one_hot)
+RENAMED = {ops.absolute: "abs", ops.setitem: "replaced"}
 PATH = re.compile(r"""(?!\d)\w+(\.\w+|\[(-?\d+|"[\w .-]*")\])*""")  # W1, weights[0], params["W1"]
 Printed = tuple[str, int]
 
@@ -54,6 +57,11 @@ class Text:
             return f"[{', '.join(map(self.setting, value))}]"
         if isinstance(value, np.dtype):
             return repr(value.name)
+        if isinstance(value, np.ndarray):
+            made = f"{self.numpy('array')}({self.setting(value.tolist())}, {self.setting(value.dtype)})"
+            return (
+                made if value.size else f"{self.numpy('zeros')}({value.shape}, {self.setting(value.dtype)})"
+            )
         if isinstance(value, np.generic):
             return self.setting(value.item())
         if isinstance(value, float) and not np.isfinite(value):
@@ -66,9 +74,8 @@ class Text:
         if isinstance(term, Number):
             text = self.setting(term.value)
             return text, SIGN if text.startswith("-") else ATOM
-        assert term.op is not None
-        if term.is_a(*INFIX):
-            return self.infix(term, term.op.symbol, INFIX[term.op.name])
+        if term.op in INFIX:
+            return self.infix(term, term.op.symbol, INFIX[term.op])
         if term.is_a(*PREFIX):
             return term.op.symbol + self(term.args[0], POWER), SIGN
         return self.method(term) or self.function(term), ATOM
@@ -88,13 +95,13 @@ class Text:
 
     def method(self, term: Term) -> str | None:
         """The operations that Python writes after their operand."""
-        if term.is_a("getitem"):
+        if term.is_a(ops.getitem):
             return f"{self.receiver(term.args[0])}[{self.index(term.params['index'], iter(term.args[1:]))}]"
-        if term.is_a("transpose") and (suffix := transposition(term)):
+        if term.is_a(ops.transpose) and (suffix := transposition(term)):
             return f"{self.receiver(term.args[0])}.{suffix}"
-        if term.is_a("reshape") and term.shape:
+        if term.is_a(ops.reshape) and term.shape:
             return f"{self.receiver(term.args[0])}.reshape({', '.join(map(str, term.shape))})"
-        if term.is_a("astype", "truncate"):
+        if term.is_a(ops.astype, ops.truncate):
             dtype = term.params["dtype"]
             name = {"float64": "float", "int64": "int", "bool": "bool"}.get(dtype.name)
             return f"{self.receiver(term.args[0])}.astype({name or self.numpy(dtype.name)})"
@@ -122,30 +129,29 @@ class Text:
 
     def call(self, term: Term) -> tuple[str, list[str]]:
         """The name and the arguments of a function."""
-        if term.is_a("broadcast_to") and isinstance(x := term.args[0], Number) and x.value in (0, 1):
+        if term.is_a(ops.broadcast_to) and isinstance(x := term.args[0], Number) and x.value in (0, 1):
             dtype: list[str] = [] if isinstance(x.value, float) else [self.keyword(type(x.value).__name__)]
             return self.numpy("ones" if x.value else "zeros"), [self.setting(term.shape), *dtype]
         args = [self(arg) for arg in term.args]
-        if term.is_a("scatter"):
+        if term.is_a(ops.scatter):
             indices = term.params["indices"]
             arrays = iter(term.args[len(indices) :])
             pieces = [f"({self.place(self.index(index, arrays))}, {x})" for index, x in zip(indices, args)]
             return self.callee(term), [self.setting(term.shape), *pieces]
-        if term.is_a("setitem"):
+        if term.is_a(ops.setitem):
             place = self.place(self.index(term.params["index"], iter(term.args[2:])))
             return self.callee(term), [args[0], place, args[1]]
-        if term.is_a("concatenate") or term.op is STACK:
+        if term.is_a(ops.concatenate) or term.op is ops.stack:
             args = [f"[{', '.join(args)}]"]
-        if term.is_a("cofactors", "product_of_others"):  # their second input only saves work
+        if term.is_a(ops.cofactors, ops.product_of_others):  # their second input only saves work
             args = args[:1]
         return self.callee(term), args + self.settings(term)
 
     def callee(self, term: Term) -> str:
-        assert term.op is not None
-        return SPELLINGS[term.op.name] if term.is_a(*SPELLINGS) else escaped(term.op.name)
+        return RENAMED.get(term.op) or escaped(term.op.name)
 
     def settings(self, term: Term) -> list[str]:
-        if term.is_a(*POSITIONAL) or term.op in (ARANGE, ARRAY, EYE, ONE_HOT):
+        if term.is_a(*POSITIONAL):
             return [self.setting(value) for value in term.params.values()]
         return [f"{self.keyword(key)}={self.setting(value)}" for key, value in settings_of(term).items()]
 
@@ -153,7 +159,7 @@ class Text:
 def settings_of(term: Term) -> dict[str, Any]:
     """The settings of a call, as a person would write them."""
     params = dict(term.params)
-    if term.op is not None and term.is_a(term.op.name) and isinstance(axis := params.get("axis"), tuple):
+    if is_built_in(term.op) and isinstance(axis := params.get("axis"), tuple):
         if "keepdims" in params and not term.shape:
             del params["axis"]
         elif len(axis) == 1:
@@ -179,9 +185,9 @@ def escaped(text: str) -> str:
 def mixes_products(term: Term) -> bool:
     """`a @ b * c` needs no brackets in Python, but it does for people. `a @ b / m` is clear."""
     a, b = term.args
-    if term.is_a("matmul"):
-        return a.is_a("multiply", "divide")
-    return a.is_a("matmul") and (term.is_a("multiply") or (term.is_a("divide") and bool(b.shape)))
+    if term.is_a(ops.matmul):
+        return a.is_a(ops.multiply, ops.divide)
+    return a.is_a(ops.matmul) and (term.is_a(ops.multiply) or (term.is_a(ops.divide) and bool(b.shape)))
 
 
 text = Text()

@@ -1,11 +1,37 @@
 """Runs what `derive` prints, as a reader would, and compares it with `backward()`."""
 
+import inspect
+
 import numpy as np
 
 from autograd import Tensor, derive
-from autograd.formulas.source import HELPERS
+from autograd.formulas import operations, prelude
+from autograd.ops import OPS
 
-FUNCTIONS = vars(np.linalg) | vars(np) | HELPERS | {"bool": bool}
+
+def as_printed(op):
+    """An operation that takes its settings as they are printed: one axis as a number, and no defaults."""
+
+    def function(*args, **settings):
+        takes = inspect.signature(op.forward).parameters
+        if "keepdims" in takes:
+            settings = {"axis": tuple(range(np.ndim(args[0]))), "keepdims": False} | settings
+        return op.forward(*args, **settings)
+
+    return function
+
+
+FUNCTIONS = {name: as_printed(op) for name, op in OPS.items()} | vars(np.linalg) | vars(np) | vars(prelude)
+FUNCTIONS |= {
+    "bool": bool,
+    "one_hot": operations.one_hot,
+    "sum_like": operations.sum_like,
+    "slogdet": operations.slogdet,
+    "cofactors": lambda a: operations.cofactors(a, np.linalg.det(a)),
+    "product_of_others": lambda x, axis: operations.product_of_others(
+        x, x.prod(axis, keepdims=True), axis=axis
+    ),
+}
 
 
 def parameters(*shapes):

@@ -64,7 +64,7 @@ def test_steps_on_data_print_by_name():
     [w], X = parameters(2), Tensor(np.arange(6.0).reshape(2, 3))
     J = np.sum(np.sin(X.T @ w))
     d = check(J, locals())
-    assert d["t1"] == "X.T @ w" and d["dw"] == "X @ dt1"
+    assert d["t2"] == "X.T @ w" and d["dw"] == "X @ dt2"
 
 
 def test_without_names():

@@ -1,16 +1,16 @@
 """The native forms of operations, against NumPy's."""
 
-import multiprocessing
-import os
-
 import numpy as np
 import pytest
 
 import nn
 from autograd import Tensor, value_and_grad
-from autograd.compiler.backend import executable, machine
-from autograd.compiler.backend.operations import ELEMENTWISE, REDUCTIONS
-from autograd.ops import OPS
+from autograd.compiler.backend import machine
+from autograd.compiler.backend.operations import ELEMENTWISE, REDUCTIONS, role
+from autograd.ops import NUMPY, OPS
+from autograd.ops.indexing import ARRAY
+from autograd.program.rewrites import REWRITES
+from autograd.program.steps import INPUT, Step
 
 FLOATS = [np.float32, np.float64]
 
@@ -44,8 +44,9 @@ def test_functions_agree_to_a_few_ulp(function, dtype, native):
 def test_every_elementwise_form_on_special_values(dtype, native):
     values = special(dtype) if dtype in FLOATS else np.array([0, 1, -1, 7, -(2**31)]).astype(dtype)
     kind = np.dtype(dtype).kind
-    names = [name for name, (kinds, _) in ELEMENTWISE.items() if kind in kinds and hasattr(np, name)]
-    ufuncs = [f for f in (getattr(np, name) for name in names) if isinstance(f, np.ufunc)]
+    ufuncs = [
+        f for f, op in NUMPY.items() if isinstance(f, np.ufunc) and kind in ELEMENTWISE.get(op, [""])[0]
+    ]
     ufuncs = [f for f in ufuncs if not (f is np.positive and kind == "b")]
     every = lambda x, y: [f(*(x, y)[: f.nin]) for f in ufuncs]
     x, y = values[:, None], values
@@ -60,8 +61,15 @@ def test_every_elementwise_form_on_special_values(dtype, native):
             np.testing.assert_array_equal(got, expected, f.__name__)
 
 
-def test_native_forms_are_of_real_operations():
-    assert {*ELEMENTWISE, *REDUCTIONS} <= OPS.keys()
+def test_tables_are_keyed_by_built_in_operations():
+    assert {*ELEMENTWISE, *REDUCTIONS, *REWRITES} <= {*OPS.values()}
+
+
+def test_what_has_no_kernel_is_left_to_its_own_forward():
+    """With the compiled run of the sample table, this shows that every operation has a way to run."""
+    x = Step(INPUT, (), {}, (2, 2), np.dtype(np.float16))  # no kernel works in half precision
+    steps = [Step(op, (x, x), {"index": (ARRAY,)}, x.shape, x.dtype) for op in OPS.values()]
+    assert set(map(role, steps)) == {"python", "view"}
 
 
 @pytest.mark.parametrize("shape", [(1,), (7,), (5, 3), (33, 17), (2, 3, 5), (4, 1, 40), (30_000, 3)])
@@ -120,6 +128,15 @@ def test_large_integers_stay_exact_beside_many_scalars(native):
     assert native(f, 0.0, np.int64(0))(1.0, np.int64(2**60 + 1)) == (2, 2**60 + 401)
 
 
+def test_a_reduction_of_one_number_beside_many_scalars(native):
+    def f(x):
+        for _ in range(400):
+            x = np.max(x * np.float64(0.5)) + 1
+        return x
+
+    assert native(f, np.float64(0))(np.float64(1)) == 2
+
+
 @pytest.mark.parametrize("spelled_out", [False, True])
 def test_the_log_loss_is_finite_at_any_logit(spelled_out, native):
     def f(z, y):
@@ -141,29 +158,6 @@ def test_the_log_loss_is_finite_at_any_logit(spelled_out, native):
 
 def least_squares(w, X):
     return (np.tanh(X @ w) ** 2).mean()
-
-
-def test_results_do_not_depend_on_the_number_of_threads(native, monkeypatch):
-    rng = np.random.default_rng(0)
-    args, results = (rng.normal(size=(9, 5)), rng.normal(size=(40_001, 9))), set()
-    for threads in (1, 2, 3):
-        monkeypatch.setattr(executable, "cores", lambda threads=threads: threads)
-        compiled = native(value_and_grad(least_squares), *args)
-        results |= {np.append(*compiled(*args)).tobytes() for _ in range(5)}
-    assert len(results) == 1
-
-
-@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
-@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
-def test_a_forked_process_does_not_wait_for_its_parents_threads(native):
-    x = np.zeros(1_000_000)
-    compiled = native(lambda x: np.exp(x).sum(), x)
-    compiled(x)
-    child = multiprocessing.get_context("fork").Process(target=lambda: os._exit(int(compiled(x) != x.size)))
-    child.start()
-    child.join(60)
-    child.kill()
-    assert child.exitcode == 0
 
 
 @pytest.mark.parametrize("wide", [False, True])

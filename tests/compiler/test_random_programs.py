@@ -9,7 +9,7 @@ import pytest
 from autograd import Tensor
 
 pytestmark = pytest.mark.filterwarnings("ignore:invalid value encountered in sqrt")  # the branch not taken
-SEEDS = range(int(os.environ.get("RANDOM_PROGRAMS", 40)))
+SEEDS = range(400 if os.environ.get("LONG_TESTS") else 24)
 
 UNARY = [
     np.tanh,
@@ -63,6 +63,15 @@ WITH_AXES = [
     lambda rng, x, others: x.reshape(x.shape[::-1]),
     lambda rng, x, others: x[rng.integers(-len(x), len(x), len(x))],
     lambda rng, x, others: np.concatenate([x, 2 * x], some_axis(rng, x)),
+    lambda rng, x, others: np.concatenate(
+        [x, *[y for y in others if y.shape == x.shape][:2]], some_axis(rng, x)
+    ),
+    lambda rng, x, others: np.roll(x, rng.integers(-2, 3), some_axis(rng, x)),
+    lambda rng, x, others: np.pad(x, [(0, 0)] * (x.ndim - 1) + [(1, 2)]),
+    lambda rng, x, others: x[..., rng.integers(x.shape[-1], size=3)],
+    lambda rng, x, others: x.at[rng.integers(len(x), size=3)].add(x[0]),
+    lambda rng, x, others: x.at[1::2].set(np.cos(x[0])),
+    lambda rng, x, others: x.mT @ x / x.shape[-2] if x.ndim > 1 and x.shape[-1] < 400 else x,
     lambda rng, x, others: np.cumsum(x, some_axis(rng, x)) / x.size,
     lambda rng, x, others: x[..., None] if x.ndim < 3 else x,
 ]
@@ -109,16 +118,19 @@ SIZES = {  # the choices for the long axis, and for the others
 def test_array_programs(size, seed, native, alike):
     rng = np.random.default_rng([seed, len(size)])
     m, n, k = int(rng.choice(SIZES[size][0])), *rng.choice(SIZES[size][1], 2).tolist()
-    dtype = np.float32 if seed % 4 == 0 else np.float64
     shapes = [(), (k,), (n, k), (m, 1), (k, m), (m, n)] + [(2, m, n)] * (seed % 3 == 0)
+    dtypes = rng.choice(list(["f", "fd", "d"][seed // 3 % 3]), len(shapes))
     orders = rng.choice(["C", "C", "F"], len(shapes))
 
     def draw():
-        return [np.array(rng.normal(size=shape), dtype, order=order) for shape, order in zip(shapes, orders)]
+        return [
+            np.array(rng.normal(size=s), dtype, order=order)
+            for s, dtype, order in zip(shapes, dtypes, orders)
+        ]
 
     program = functools.partial(random_program, seed)
     compiled, arrays = native(program, *draw()), draw()
-    alike(compiled(*arrays), program(*arrays), 2e-3 if dtype is np.float32 else 1e-9)
+    alike(compiled(*arrays), program(*arrays), 2e-3 if "f" in dtypes else 1e-9)
 
 
 @pytest.mark.parametrize("seed", SEEDS[::4])

@@ -23,9 +23,9 @@ _FORMATS = {
     F32: _Format(I32, 23, 127, 7, 4, (0.693359375, -2.1219444005469057e-4)),
     F64: _Format(I64, 52, 1023, 13, 10, (0.6931471803691238, 1.9082149292705877e-10)),
 }
-# The first three parts have 33 bits each, so their multiples are exact for angles up to _WIDE.
+# The first three parts have 33 bits each, so their multiples are exact for angles up to _MAX_ANGLE.
 _HALF_PI = (1.5707963267341256, 6.077100506303966e-11, 2.0222662487111665e-21, 8.4784276603689e-32)
-_WIDE = 2.0**20
+_MAX_ANGLE = 2.0**20
 
 
 def _polynomial(x: Vec, coefficients: Sequence[float]) -> Vec:
@@ -131,6 +131,6 @@ def sine(x: Vec, name: Literal["sin", "cos"]) -> Vec:
     quarter += int(name == "cos")
     size = (quarter & 1).equals(0).choose(r.times_plus(odd, r).call("copysign", r), even + 1)
     out = Variable((quarter & 2).equals(0).choose(size, -size))
-    with x.kernel.if_any(angle.call("fabs") > _WIDE):
-        out.set((angle.call("fabs") > _WIDE).choose(angle.call(name), out.get()))  # the C library's
+    with x.kernel.if_any(angle.call("fabs") > _MAX_ANGLE):
+        out.set((angle.call("fabs") > _MAX_ANGLE).choose(angle.call(name), out.get()))  # the C library's
     return out.get().to(x.dtype)

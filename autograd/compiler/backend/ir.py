@@ -141,8 +141,8 @@ class Kernel:
         self._lines: list[str] = []
         self._count = itertools.count()
 
-    def text(self) -> str:
-        return "\n".join(["(ptr noalias %operands) nounwind {", *self._entry, *self._lines, "ret i64 0\n}"])
+    def text(self, parameters: str = "ptr noalias %operands") -> str:
+        return "\n".join([f"({parameters}) nounwind {{", *self._entry, *self._lines, "ret i64 0\n}"])
 
     def do(self, instruction: str) -> None:
         self._lines.append(instruction)

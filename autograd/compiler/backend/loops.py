@@ -11,16 +11,15 @@ from ...program.steps import Shape, Step
 from .ir import F32, F64, I64, Kernel, Variable, Vec, blocks, combine_lanes
 from .machine import vector_bytes
 from .memory import Task, View
-from .operations import REDUCTIONS, compute, operand_dtypes
+from .operations import REDUCTIONS, TRANSCENDENTAL, compute, operand_dtypes
 
-# These are long chains in which each instruction waits for the last, so several vectors go through abreast.
-LENGTHY, ABREAST = ("exp", "expm1", "log", "log1p", "logaddexp", "tanh", "sin", "cos"), 4
+UNROLL = 4  # vectors at a time through a transcendental function, so that their long chains overlap
 
 Axis = tuple[int, list[int]]  # its length, and each operand's stride along it
 
 
 def domain(step: Step) -> Shape:
-    return step.args[0].shape if step.op.name in REDUCTIONS else step.shape
+    return step.args[0].shape if step.op in REDUCTIONS else step.shape
 
 
 def with_reduced_axes(view: View, step: Step) -> View:
@@ -67,16 +66,16 @@ class _Loop:
         self.kernel, self.steps = Kernel(), steps
         self.reads = {step: i for i, step in enumerate(reads)}
         places = {step: i for i, step in enumerate(writes, len(reads))}
-        self.reductions = {step: i for step, i in places.items() if step.op.name in REDUCTIONS}
+        self.reductions = {step: i for step, i in places.items() if step.op in REDUCTIONS}
         self.stores = {step: i for step, i in places.items() if step not in self.reductions}
         self.views = [*reads.values()]
         self.views += [with_reduced_axes(v, s) if s in self.reductions else v for s, v in writes.items()]
 
         dtypes = {step.dtype for step in steps}
         lanes = vector_bytes() // (8 if F32 not in dtypes and dtypes & {F64, I64} else 4)
-        lengthy = sum(step.op.name in LENGTHY for step in steps)
-        if 0 < lengthy <= ABREAST and math.prod(domain(steps[-1])) >= 4 * ABREAST * lanes:
-            lanes *= ABREAST
+        chains = sum(step.op in TRANSCENDENTAL for step in steps)
+        if 0 < chains <= UNROLL and math.prod(domain(steps[-1])) >= 4 * UNROLL * lanes:
+            lanes *= UNROLL
         *self.outer, self.inner = _merged_axes(domain(steps[-1]), self.views)
         self.row: Axis = (1, [0] * len(self.views))
         if self.outer and 2 * self.inner[0] <= lanes:
@@ -104,7 +103,7 @@ class _Loop:
         starting = [step for step, i in self.reductions.items() if self.level(i) == depth]
         for step in starting:
             for _, _, rows in self.blocks:
-                start = kernel.constant(REDUCTIONS[step.op.name][2], step.dtype, rows * self.row[0])
+                start = kernel.constant(REDUCTIONS[step.op][2], step.dtype, rows * self.row[0])
                 totals[step, rows] = Variable(start)
         if depth < len(self.outer):
             count, strides = self.outer[depth]
@@ -135,14 +134,14 @@ class _Loop:
             if step not in self.reductions:
                 values[step] = compute(step, operands)
             elif total := totals.get((step, rows)):
-                total.set(REDUCTIONS[step.op.name][1](total.get(), operands[0].to(step.dtype)))
+                total.set(REDUCTIONS[step.op][1](total.get(), operands[0].to(step.dtype)))
             else:
                 self.finish(step, pointers, [(operands[0].to(step.dtype), rows)])
         for step, i in self.stores.items():  # after every load, so that a result may replace an operand
             self.kernel.store(values[step], pointers[i], self.offsets(i, rows))
 
     def finish(self, step: Step, pointers: list[str], parts: list[tuple[Vec, int]]) -> None:
-        i, combine = self.reductions[step], REDUCTIONS[step.op.name][1]
+        i, combine = self.reductions[step], REDUCTIONS[step.op][1]
         (total, offsets), *rest = [
             combine_lanes(part, self.offsets(i, rows), combine) for part, rows in parts
         ]

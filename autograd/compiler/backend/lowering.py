@@ -6,19 +6,21 @@ import math
 from collections.abc import Container, Sequence
 from dataclasses import replace
 
-from ...ops import OPS
+from ...ops import arithmetic, reductions
+from ...ops.linalg import matmul
+from ...ops.shape import concatenate
 from ...program.rewrites import number
 from ...program.steps import CHECK, CONSTANT, INPUT, Shape, Step
 from .ir import BOOL, Kernel, blocks
 from .loops import loop_task, revisited
 from .memory import Task, View
-from .operations import REDUCTIONS, for_blas, role
+from .operations import REDUCTIONS, Role, for_blas, role
 from .products import product_task
 from .rows import rows_task
-from .scalars import MANY, scalar_task
-from .schedule import schedule
-from .tiling import Region, shared_out, split
-from .transposing import transposing_task, turns
+from .scalars import scalar_task
+from .schedule import is_table, schedule
+from .tiling import Region, parallel_region, split
+from .transposing import is_transposed, transposing_task
 
 
 def _given(view: View, weak: bool = False) -> Step:
@@ -35,7 +37,7 @@ class Lowering:
     def __init__(self, views: dict[Step, View], in_tile: bool = False) -> None:
         self.views, self.in_tile = views, in_tile
         self.tasks: list[Task] = []
-        self.roles: dict[Step, str] = {}
+        self.roles: dict[Step, Role] = {}
 
     def program(self, steps: Sequence[Step], results: Sequence[Step]) -> None:
         self.roles.update((step, role(step)) for step in steps)
@@ -51,7 +53,7 @@ class Lowering:
             if isinstance(part, Region):
                 self._region(part, wanted)
             else:
-                self._stretch(part, wanted)
+                self._untiled(part, wanted)
 
     def view(self, step: Step) -> View:
         """Where a step's value is, or is to go."""
@@ -75,11 +77,13 @@ class Lowering:
     def copy(self, view: View, target: View | None = None, add: bool = False) -> View:
         """Copy or add `view` to `target`, by default a new buffer."""
         target = target or View.whole(view.shape, view.dtype)
-        if turns(view) and not add and (target.shape, target.strides[1]) == (view.shape, 1):
+        if is_transposed(view) and not add and target.shape == view.shape and target.strides[1] == 1:
             self.tasks.append(transposing_task(view, target))
             return target
         reads = {_given(v): v for v in ([view, target] if add else [view])}
-        step = Step(OPS["add" if add else "positive"], tuple(reads), {}, target.shape, target.dtype)
+        step = Step(
+            arithmetic.add if add else arithmetic.positive, tuple(reads), {}, target.shape, target.dtype
+        )
         self._group([step], reads, {step: target})
         return target
 
@@ -87,7 +91,7 @@ class Lowering:
         plain = View.whole(view.shape, view.dtype).strides_over(view.shape)
         return view if view.strides_over(view.shape) == plain else self.copy(view)
 
-    def _stretch(self, steps: Sequence[Step], wanted: set[Step]) -> None:
+    def _untiled(self, steps: Sequence[Step], wanted: set[Step]) -> None:
         groups = schedule(steps, self.roles)
         stored = set(wanted)
         stored.update(step.args[0] for step in steps if self.roles[step] == "view")
@@ -97,7 +101,7 @@ class Lowering:
             outside.append(dict.fromkeys(arg for step in group for arg in step.args if arg not in members))
             stored.update(outside[-1])
         for group, operands in zip(groups, outside):
-            if not self.in_tile and (region := shared_out(group, self.roles)):
+            if not self.in_tile and (region := parallel_region(group, self.roles)):
                 self._region(region, stored)
             elif self.roles[group[0]] in ("map", "reduce"):
                 reads = {arg: self.view(arg) for arg in operands if number(arg) is None}
@@ -108,11 +112,11 @@ class Lowering:
     def _group(self, steps: list[Step], reads: dict[Step, View], writes: dict[Step, View]) -> None:
         if role(steps[0]) == "python":  # a copy, of a dtype that has no native form
             self.tasks.append(Task([*reads.values()], [*writes.values()], step=steps[0]))
-        elif len(steps) >= MANY:
+        elif steps[0] in self.roles and is_table(steps, self.roles):
             self.tasks.append(scalar_task(steps, reads, writes))
         else:
             for step in revisited(steps, reads, writes):
-                self.copy(View.holding(step.dtype.type(REDUCTIONS[step.op.name][2])), writes[step])
+                self.copy(View.holding(step.dtype.type(REDUCTIONS[step.op][2])), writes[step])
             self.tasks.append(loop_task(steps, reads, writes))
 
     def _single(self, step: Step) -> None:
@@ -121,7 +125,7 @@ class Lowering:
             self.tasks.append(product_task(reads[0], reads[1], out, self.copy))
         elif kind == "rows":
             self.tasks.append(rows_task(step, self._ordered(reads[0]), self._ordered(reads[1]), out))
-        elif kind == "pieces" and step.op.name == "concatenate":
+        elif kind == "pieces" and step.op is concatenate:
             axis, start = step.params["axis"], 0
             for piece in reads:
                 self.copy(
@@ -157,7 +161,7 @@ class Lowering:
         self.tasks.append(task)
         for step, partial in outputs.items():
             if cuts[step].result is None:
-                op, each = OPS["sum"] if step.op.name == "matmul" else step.op, _given(partial)
+                op, each = reductions.total if step.op is matmul else step.op, _given(partial)
                 total = Step(op, (each,), {"axis": (0,), "keepdims": False}, step.shape, step.dtype)
                 self._group([total], {each: partial}, {total: self.view(step)})
 
@@ -175,25 +179,27 @@ class Lowering:
             return replace(view, shape=shape, offset=view.offset + first * stride, per_tile=length * stride)
 
         inner = Lowering({}, in_tile=True)
-        twins: dict[tuple[Step, int | None], Step] = {}
+        clones: dict[tuple[Step, int | None], Step] = {}
         results = []
         for step, cut in region.cuts.items():
             for arg, axis in zip(step.args, cut.operands):
-                if (arg, axis) not in twins:
+                if (arg, axis) not in clones:
                     view = part(outside[arg], axis)
-                    twin = twins[arg, axis] = _given(view, arg.weak)
-                    inner.views[twin] = view
+                    clone = clones[arg, axis] = _given(view, arg.weak)
+                    inner.views[clone] = view
                     if (value := number(arg)) is not None:
-                        twin.op, twin.value = CONSTANT, value
-            args = tuple(twins[pair] for pair in zip(step.args, cut.operands))
-            twin = Step(step.op, args, step.params, _resized(step.shape, cut.result, length), step.dtype)
-            twins[step, cut.result] = twin
+                        clone.op, clone.value = CONSTANT, value
+            args = tuple(clones[pair] for pair in zip(step.args, cut.operands))
+            clone = Step(step.op, args, step.params, _resized(step.shape, cut.result, length), step.dtype)
+            clones[step, cut.result] = clone
             if step in outputs:
                 if self.roles[step] == "view":
-                    twin = twins[step, -1] = Step(OPS["positive"], (twin,), {}, twin.shape, twin.dtype)
+                    clone = clones[step, -1] = Step(
+                        arithmetic.positive, (clone,), {}, clone.shape, clone.dtype
+                    )
                 out, size = outputs[step], math.prod(step.shape)
                 partial = cut.result is None and replace(out.indexed([first // region.tile]), per_tile=size)
-                inner.views[twin] = partial or part(out, cut.result)
-                results.append(twin)
-        inner.program(list(twins.values()), results)
+                inner.views[clone] = partial or part(out, cut.result)
+                results.append(clone)
+        inner.program(list(clones.values()), results)
         return inner.tasks

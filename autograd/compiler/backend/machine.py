@@ -49,7 +49,6 @@ class Module:
         module.verify()
         # Kernels are written as vector code already, so all that is left is to put variables in registers.
         passes = llvm.create_new_module_pass_manager()
-        passes.add_always_inliner_pass()
         passes.add_sroa_pass()
         passes.run(module, llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options()))
         self._engine = llvm.create_mcjit_compiler(module, machine)

@@ -4,16 +4,21 @@ from __future__ import annotations
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
+from ...ops.indexing import getitem
+from ...ops.shape import reshape, transpose
 from ...program.steps import DType, Shape, Step
+from .ir import Kernel
 
 ALIGNMENT = 64
-ARENA, SCRATCH = 0, 1  # places in the table of base addresses; each thread has its own scratch
+ARENA, SCRATCH, FIRST_ARGUMENT = range(3)  # in the table of base addresses; each thread has its own scratch
+
+Array = np.ndarray[Any, np.dtype[Any]]
 
 
 class Buffer:
@@ -69,21 +74,34 @@ class View:
 
     def seen_by(self, step: Step) -> View:
         """The result of a step that is a view. Raises ValueError for a reshape that needs a copy."""
-        if step.op.name == "getitem":
+        if step.op is getitem:
             return self.indexed(step.params["index"])
-        if step.op.name == "reshape":
+        if step.op is reshape:
             return self.rearranged(lambda array: np.reshape(array, step.shape, copy=False))
-        if step.op.name == "transpose":
+        if step.op is transpose:
             return self.rearranged(lambda array: array.transpose(step.params["axes"]))
         return replace(self, shape=step.shape, strides=self.strides_over(step.shape))
 
-    def array(self, memory: Any) -> Any:
-        """As a NumPy array, given the C-ordered array that is at the buffer's base address."""
-        size = self.dtype.itemsize
-        if 0 in self.shape:
-            return np.empty(self.shape, self.dtype)
-        start = self.buffer.offset + self.offset * size
-        return np.ndarray(self.shape, self.dtype, memory, start, [stride * size for stride in self.strides])
+
+class Memory:
+    """A program's table of base addresses, and the arrays that own the memory there."""
+
+    def __init__(self, places: int) -> None:
+        self.bases = np.zeros(places, np.int64)
+        self._owners: dict[int, Array] = {}
+
+    def bind(self, base: int, array: Array) -> None:
+        self._owners[base], self.bases[base] = array, array.ctypes.data
+
+    def array(self, view: View, arguments: Sequence[Array]) -> Array:
+        """What `view` shows during a call with these arrays."""
+        size, base = view.dtype.itemsize, view.buffer.base
+        assert base is not None
+        if 0 in view.shape:
+            return np.empty(view.shape, view.dtype)
+        owner = self._owners[base] if base in self._owners else arguments[base - FIRST_ARGUMENT]
+        start = view.buffer.offset + view.offset * size
+        return np.ndarray(view.shape, view.dtype, owner, start, [stride * size for stride in view.strides])
 
 
 @dataclass(eq=False)
@@ -92,11 +110,16 @@ class Task:
 
     reads: list[View]
     writes: list[View]
-    kernel: Any = None
+    kernel: Kernel | None = None
     step: Step | None = None  # what Python carries out; for a kernel, what explains its failure
     in_place: bool = False  # whether it may write over an operand that it reads through an equal view
     work: int = 0  # roughly, in elements
     tiles: list[tuple[int, list[Task]]] = field(default_factory=list)  # (how many, the tasks for each)
+
+    def with_inner(self) -> Iterator[Task]:
+        yield self
+        for _, body in self.tiles:
+            yield from body
 
     def may_replace(self, old: View, new: View) -> bool:
         """Whether `new`, which this task writes, may have the memory of `old`, which it reads."""

@@ -5,18 +5,26 @@ from __future__ import annotations
 import math
 import operator
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
-from ...ops.indexing import ARRAY
+from ...ops import NUMPY, Op
+from ...ops.arithmetic import add, multiply
+from ...ops.indexing import ARRAY, getitem, scatter
+from ...ops.linalg import matmul
+from ...ops.logic import where
+from ...ops.reductions import amax, amin, every, some, total
+from ...ops.shape import astype, broadcast_to, concatenate, reshape, transpose, truncate
 from ...program.rewrites import number
-from ...program.steps import DType, Step
+from ...program.steps import CONSTANT, INPUT, DType, Step
 from . import elementary
 from .ir import BOOL, F32, F64, I64, TYPES, Vec
 
-LARGE_PRODUCT = 2**26  # multiplications
-LONG_DOT = 4096  # terms
+MAX_PRODUCT_WORK = 2**26  # multiplications
+MAX_DOT_TERMS = 4096  # terms
+
+Role = Literal["given", "view", "map", "reduce", "product", "pieces", "rows", "python"]
 
 
 def _maximum(x: Vec, y: Vec) -> Vec:
@@ -33,79 +41,74 @@ def _intrinsic(name: str) -> Callable[..., Vec]:
 
 # LLVM's names. Where the processor has no instruction, it calls the C library for each element.
 _INTRINSICS = {
-    **{"absolute": "fabs", "power": "pow", "arctan2": "atan2"},
-    **{f"arc{name}": f"a{name}" for name in ("sin", "cos", "tan")},
-    **{name: name for name in ("sqrt", "fabs", "floor", "ceil", "rint", "trunc", "copysign")},
-    **{name: name for name in ("tan", "sinh", "cosh", "exp2", "log2", "log10")},
+    **{np.absolute: "fabs", np.power: "pow", np.arctan2: "atan2"},
+    **{np.arcsin: "asin", np.arccos: "acos", np.arctan: "atan"},
+    **{f: f.__name__ for f in (np.sqrt, np.fabs, np.floor, np.ceil, np.rint, np.trunc, np.copysign)},
+    **{f: f.__name__ for f in (np.tan, np.sinh, np.cosh, np.exp2, np.log2, np.log10)},
 }
 
-# name: (the kinds of dtype that it works in, its instructions)
-ELEMENTWISE: dict[str, tuple[str, Callable[..., Vec]]] = {
-    "add": ("fib", lambda x, y: x | y if x.dtype == BOOL else x + y),
-    "subtract": ("fi", operator.sub),
-    "multiply": ("fib", operator.mul),
-    "divide": ("f", operator.truediv),
-    "negative": ("fi", operator.neg),
-    "positive": ("fib", lambda x: x),
-    "astype": ("fib", lambda x: x),
-    "truncate": ("ib", lambda x: x),
-    "exp": ("f", elementary.exp),
-    "log": ("f", elementary.log),
-    "log1p": ("f", elementary.log1p),
-    "tanh": ("f", elementary.tanh),
-    "expm1": ("f", elementary.expm1),
-    "logaddexp": ("f", elementary.logaddexp),
-    "sin": ("f", lambda x: elementary.sine(x, "sin")),
-    "cos": ("f", lambda x: elementary.sine(x, "cos")),
-    "reciprocal": ("f", lambda x: x.like(1) / x),
-    "sign": ("fi", lambda x: (x > 0).choose(1, (x < 0).choose(-1, x + 0))),
-    "maximum": ("fi", _maximum),
-    "minimum": ("fi", _minimum),
-    "less": ("fi", operator.lt),
-    "less_equal": ("fi", operator.le),
-    "greater": ("fi", operator.gt),
-    "greater_equal": ("fi", operator.ge),
-    "equal": ("fib", Vec.equals),
-    "not_equal": ("fib", Vec.differs),
-    "bitwise_and": ("ib", operator.and_),
-    "bitwise_or": ("ib", operator.or_),
-    "bitwise_xor": ("ib", operator.xor),
-    "invert": ("ib", operator.invert),
-    "logical_and": ("b", operator.and_),
-    "logical_or": ("b", operator.or_),
-    "logical_xor": ("b", operator.xor),
-    "logical_not": ("b", operator.invert),
-    "isnan": ("f", lambda x: x.differs(x)),
-    "isinf": ("f", lambda x: x.call("fabs").equals(math.inf)),
-    "isfinite": ("f", lambda x: x.call("fabs") < math.inf),
-    "where": ("fib", Vec.choose),
-    **{name: ("f", _intrinsic(function)) for name, function in _INTRINSICS.items()},
+# operation: (the kinds of dtype that it works in, its instructions)
+ELEMENTWISE: dict[Op, tuple[str, Callable[..., Vec]]] = {
+    NUMPY[np.add]: ("fib", lambda x, y: x | y if x.dtype == BOOL else x + y),
+    NUMPY[np.subtract]: ("fi", operator.sub),
+    NUMPY[np.multiply]: ("fib", operator.mul),
+    NUMPY[np.divide]: ("f", operator.truediv),
+    NUMPY[np.negative]: ("fi", operator.neg),
+    NUMPY[np.positive]: ("fib", lambda x: x),
+    astype: ("fib", lambda x: x),
+    truncate: ("ib", lambda x: x),
+    NUMPY[np.exp]: ("f", elementary.exp),
+    NUMPY[np.log]: ("f", elementary.log),
+    NUMPY[np.log1p]: ("f", elementary.log1p),
+    NUMPY[np.tanh]: ("f", elementary.tanh),
+    NUMPY[np.expm1]: ("f", elementary.expm1),
+    NUMPY[np.logaddexp]: ("f", elementary.logaddexp),
+    NUMPY[np.sin]: ("f", lambda x: elementary.sine(x, "sin")),
+    NUMPY[np.cos]: ("f", lambda x: elementary.sine(x, "cos")),
+    NUMPY[np.reciprocal]: ("f", lambda x: x.like(1) / x),
+    NUMPY[np.sign]: ("fi", lambda x: (x > 0).choose(1, (x < 0).choose(-1, x + 0))),
+    NUMPY[np.maximum]: ("fi", _maximum),
+    NUMPY[np.minimum]: ("fi", _minimum),
+    NUMPY[np.less]: ("fi", operator.lt),
+    NUMPY[np.less_equal]: ("fi", operator.le),
+    NUMPY[np.greater]: ("fi", operator.gt),
+    NUMPY[np.greater_equal]: ("fi", operator.ge),
+    NUMPY[np.equal]: ("fib", Vec.equals),
+    NUMPY[np.not_equal]: ("fib", Vec.differs),
+    NUMPY[np.bitwise_and]: ("ib", operator.and_),
+    NUMPY[np.bitwise_or]: ("ib", operator.or_),
+    NUMPY[np.bitwise_xor]: ("ib", operator.xor),
+    NUMPY[np.invert]: ("ib", operator.invert),
+    NUMPY[np.logical_and]: ("b", operator.and_),
+    NUMPY[np.logical_or]: ("b", operator.or_),
+    NUMPY[np.logical_xor]: ("b", operator.xor),
+    NUMPY[np.logical_not]: ("b", operator.invert),
+    NUMPY[np.isnan]: ("f", lambda x: x.differs(x)),
+    NUMPY[np.isinf]: ("f", lambda x: x.call("fabs").equals(math.inf)),
+    NUMPY[np.isfinite]: ("f", lambda x: x.call("fabs") < math.inf),
+    where: ("fib", Vec.choose),
+    **{NUMPY[ufunc]: ("f", _intrinsic(name)) for ufunc, name in _INTRINSICS.items()},
 }
-_TESTS = {
-    "less",
-    "less_equal",
-    "greater",
-    "greater_equal",
-    "equal",
-    "not_equal",
-    "isnan",
-    "isinf",
-    "isfinite",
+_COMPARISONS = (np.less, np.less_equal, np.greater, np.greater_equal, np.equal, np.not_equal)
+_PREDICATES = {NUMPY[f] for f in (*_COMPARISONS, np.isnan, np.isinf, np.isfinite)}
+# Long chains, in which each instruction waits for the last.
+TRANSCENDENTAL = {
+    NUMPY[f] for f in (np.exp, np.expm1, np.log, np.log1p, np.logaddexp, np.tanh, np.sin, np.cos)
 }
 
-# name: (kinds of dtype, how two parts combine, what it starts from)
-REDUCTIONS: dict[str, tuple[str, Callable[[Vec, Vec], Vec], Any]] = {
-    "sum": ("fi", operator.add, 0),
-    "max": ("f", _maximum, -math.inf),
-    "min": ("f", _minimum, math.inf),
-    "all": ("b", operator.and_, True),
-    "any": ("b", operator.or_, False),
+# operation: (kinds of dtype, how two parts combine, what it starts from)
+REDUCTIONS: dict[Op, tuple[str, Callable[[Vec, Vec], Vec], Any]] = {
+    total: ("fi", operator.add, 0),
+    amax: ("f", _maximum, -math.inf),
+    amin: ("f", _minimum, math.inf),
+    every: ("b", operator.and_, True),
+    some: ("b", operator.or_, False),
 }
 
 
 def working_dtype(step: Step) -> DType:
     """The dtype that NumPy converts the operands to."""
-    if step.op.name not in _TESTS:
+    if step.op not in _PREDICATES:
         return step.dtype
     dtype = np.result_type(*[arg.dtype.type(0).item() if arg.weak else arg.dtype for arg in step.args])
     if dtype.kind == "i" and not any(arg.dtype.kind == "i" and number(arg) is None for arg in step.args):
@@ -119,51 +122,50 @@ def on_integers(step: Step) -> bool:
 
 def operand_dtypes(step: Step) -> list[DType]:
     dtype = working_dtype(step)
-    return [BOOL, dtype, dtype] if step.op.name == "where" else [dtype] * len(step.args)
+    return [BOOL, dtype, dtype] if step.op is where else [dtype] * len(step.args)
 
 
 def compute(step: Step, operands: Sequence[Vec]) -> Vec:
-    return ELEMENTWISE[step.op.name][1](*map(Vec.to, operands, operand_dtypes(step)))
+    return ELEMENTWISE[step.op][1](*map(Vec.to, operands, operand_dtypes(step)))
 
 
 def for_blas(product: Step) -> bool:
     """BLAS cuts a large product into blocks for the cache, which also keeps a long sum accurate."""
     inner = product.args[0].shape[1]
-    return product.size * inner > LARGE_PRODUCT or inner > LONG_DOT
+    return product.size * inner > MAX_PRODUCT_WORK or inner > MAX_DOT_TERMS
 
 
 def is_view(step: Step) -> bool:
-    name = step.op.name
-    if name == "getitem":
+    if step.op is getitem:
         return len(step.args) == 1 and _is_basic(step.params["index"])
-    return name in ("reshape", "transpose", "broadcast_to")
+    return step.op in (reshape, transpose, broadcast_to)
 
 
 def _is_basic(index: Sequence[Any]) -> bool:
     return not any(part is ARRAY or isinstance(part, bool | np.bool_) for part in index)
 
 
-def role(step: Step) -> str:
-    """How it is carried out: "given", "view", "map", "reduce", "product", "pieces", "rows" or "python"."""
-    name, args = step.op.name, step.args
-    if name in ("add", "multiply") and not step.shape and args[0].dtype is args[1].dtype is F64:
+def role(step: Step) -> Role:
+    """How it is carried out. An operation that no table here names is left to its own `forward`."""
+    op, args = step.op, step.args
+    if (op is add or op is multiply) and not step.shape and args[0].dtype is args[1].dtype is F64:
         return "map"  # the bulk of a scalar graph
-    if name in ("input", "constant"):
+    if op is INPUT or op is CONSTANT:
         return "given"
     if is_view(step):
         return "view"
     if not all(x.dtype in TYPES and x.size for x in (step, *args)):
         return "python"
-    if name in ELEMENTWISE:
-        rounds = step.dtype.kind == "i" and name == "truncate" and args[0].dtype.kind == "f"
-        return "map" if working_dtype(step).kind in ELEMENTWISE[name][0] and not rounds else "python"
-    if name in REDUCTIONS and step.dtype.kind in REDUCTIONS[name][0]:
+    if op in ELEMENTWISE:
+        rounds = step.dtype.kind == "i" and op is truncate and args[0].dtype.kind == "f"
+        return "map" if working_dtype(step).kind in ELEMENTWISE[op][0] and not rounds else "python"
+    if op in REDUCTIONS and step.dtype.kind in REDUCTIONS[op][0]:
         return "reduce"
-    if name == "matmul" and step.dtype.kind == "f" and all(len(arg.shape) == 2 for arg in args):
+    if op is matmul and step.dtype.kind == "f" and all(len(arg.shape) == 2 for arg in args):
         return "product"
-    if name == "concatenate" or (name == "scatter" and all(map(_is_basic, step.params["indices"]))):
+    if op is concatenate or (op is scatter and all(map(_is_basic, step.params["indices"]))):
         return "pieces" if step.dtype.kind == "f" else "python"
-    if name == "getitem" and len(args) == 2 and args[1].dtype.kind == "i":
+    if op is getitem and len(args) == 2 and args[1].dtype.kind == "i":
         first, *rest = step.params["index"]
         if first is ARRAY and all(part is ... or part == slice(None) for part in rest):
             return "rows"

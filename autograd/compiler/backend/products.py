@@ -9,9 +9,9 @@ from collections.abc import Callable, Iterator
 from .ir import Kernel, Variable, blocks, combine_lanes
 from .machine import accumulators, vector_bytes
 from .memory import Task, View
-from .transposing import turns
+from .transposing import is_transposed
 
-HEAVY = 100_000  # multiplications, from which a full block is worth the code for a remainder
+FULL_BLOCK_WORK = 100_000  # multiplications, from which a full block is worth the code for a remainder
 Copy = Callable[[View], View]  # arranges for a C-ordered copy, and returns it
 
 
@@ -25,7 +25,7 @@ def product_task(a: View, b: View, out: View, copy: Copy) -> Task:
         rows, columns = view.shape
         if columns == 1 or view.strides[1] == 1:
             return 0
-        return rows * columns * (1 if view.strides[1] <= 4 or turns(view) else 3)
+        return rows * columns * (1 if view.strides[1] <= 4 or is_transposed(view) else 3)
 
     by_rows = m * k * -(-n // lanes) + strided(b) + 3 * strided(out)
     by_columns = n * k * -(-m // lanes) + strided(a.T) + 3 * strided(out.T)
@@ -75,7 +75,7 @@ def _outer_products(a: View, b: View, out: View, lanes: int) -> Kernel:
     left, right, result = map(kernel.operand, range(3))
     wide = _block_size(-(-n // lanes), accumulators() // 6)
     tall = min(10, accumulators() // wide)
-    tall = tall if m >= 4 * tall and m * n * k > HEAVY else _block_size(m, tall)
+    tall = tall if m >= 4 * tall and m * n * k > FULL_BLOCK_WORK else _block_size(m, tall)
     for width, (panel, columns) in _each_block(kernel, n, wide * lanes, (right, b, 1), (result, out, 1)):
         spans = [range(j, min(j + lanes, width)) for j in range(0, width, lanes)]
         for height, (rows, corner) in _each_block(kernel, m, tall, (left, a, 0), (columns, out, 0)):

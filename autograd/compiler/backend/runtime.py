@@ -1,111 +1,150 @@
-"""Loads runtime.ll, the native loop that calls kernels, and starts the threads that help it."""
+"""The native interpreter that runs a program: it calls kernels and Python, shares out tiles, and loops.
+
+A program is an array of 64-bit words: a header, and then a block of instructions. A block ends with 0. Each
+instruction starts with its kind and its length in words, and the functions below make one of each kind.
+An operand is found through a table of base addresses, which changes from call to call and round to round.
+"""
 
 from __future__ import annotations
 
-import ctypes
 import functools
-import os
-import sys
-import threading
 from collections.abc import Callable, Sequence
-from importlib import resources
-from string import Template
-from typing import Any
+from itertools import chain
 
 import numpy as np
+from numpy.typing import NDArray
 
-from ...ops.threads import MOST_THREADS
+from . import capi
+from .control import WORD, Function, Word
+from .ir import Variable
 from .machine import Module
-from .memory import SCRATCH, aligned
+from .memory import FIRST_ARGUMENT, SCRATCH
+from .team import Team
 
-FIRST_ARGUMENT = 2  # in the table of base addresses, after the arena and the scratch
-PATIENCE = 200  # times that an idle helper yields its core before it sleeps: about 0.1 ms
-_BEDS = 24  # where the helpers' entries start in the team's table
-_API = (
-    "PyEval_SaveThread",
-    "PyEval_RestoreThread",
-    "PyLong_FromLongLong",
-    "PyThread_acquire_lock",
-    "PyThread_release_lock",
-)
+RELEASE_GIL, MAX_OPERANDS, THREADS, SCRATCH_BYTES, BASES, ARGUMENTS, ARGUMENT_COUNT, HEADER = range(8)
+END, KERNEL, PYTHON, TILES, LOOP = range(5)
+RAISED = -1  # the status after an exception in Python
 
-# How many whole tiles there are, and the words of each of their kernels; then the same for a shorter one.
-Phase = Sequence[tuple[int, Sequence[Sequence[int]]]]
+Code = list[int]
 
 
-class _MethodDef(ctypes.Structure):
-    _fields_ = [
-        ("name", ctypes.c_char_p),
-        ("code", ctypes.c_void_p),
-        ("flags", ctypes.c_int),
-        ("doc", ctypes.c_char_p),
-    ]
+def _instruction(kind: int, *words: int) -> Code:
+    return [kind, len(words) + 2, *words]
 
 
-def _api(name: str, result: Any, *arguments: Any) -> Callable[..., Any]:
-    return ctypes.PYFUNCTYPE(result, *arguments)((name, ctypes.pythonapi))
+def call_kernel(address: int, status: int, operands: Sequence[int]) -> Code:
+    """An operand is three words: its base, its offset, and its bytes per tile. `status` is for a failure."""
+    return [KERNEL, len(operands) + 5, address, status, len(operands) // 3, *operands]
 
 
-class _Runtime:
-    def __init__(self) -> None:
-        functions = {name: getattr(ctypes.pythonapi, name) for name in _API}
-        if sys.platform == "win32":
-            functions["YIELD"] = ctypes.windll.kernel32.SwitchToThread
-        else:
-            functions["YIELD"] = ctypes.CDLL(None).sched_yield
-            os.register_at_fork(after_in_child=self._forget_helpers)
-        text = Template((resources.files(__package__) / "runtime.ll").read_text("ascii")).substitute(
-            {name: ctypes.cast(function, ctypes.c_void_p).value for name, function in functions.items()},
-            DATA=object.__basicsize__,  # in NumPy's public ABI, an array's data pointer follows the header
-            SHIFT=FIRST_ARGUMENT - 3,
-            SCRATCH=SCRATCH,
-            PATIENCE=PATIENCE,
-        )
-        self.module = Module([text])
-        self.team = aligned((_BEDS + 2 * MOST_THREADS,), np.int64)
-        self.threads = 1
-        # As a built-in function (METH_FASTCALL): a call through ctypes costs ten times as much.
-        self.method = _MethodDef(b"run", self.module.address("run"), 0x80)
-        make = _api("PyCFunction_NewEx", ctypes.py_object, *[ctypes.c_void_p] * 3)
-        self.run = make(ctypes.addressof(self.method), None, None)
-        _api("Py_IncRef", None, ctypes.py_object)(self)  # for good: helpers still run its code at exit
-
-    def hire(self, threads: int) -> None:
-        serve = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_int64)(self.module.address("serve"))
-        for thread in range(self.threads, threads):
-            lock = self.team[_BEDS + 2 * thread + 1] = _api("PyThread_allocate_lock", ctypes.c_void_p)()
-            _api("PyThread_acquire_lock", ctypes.c_int, ctypes.c_void_p, ctypes.c_int)(lock, 1)
-            threading.Thread(target=serve, args=(self.team.ctypes.data, thread), daemon=True).start()
-            self.threads += 1
-
-    def _forget_helpers(self) -> None:
-        self.team[:], self.threads = 0, 1
+def call_python(function: Callable[..., None]) -> Code:
+    """It gets the call's arrays, and must be kept alive."""
+    return _instruction(PYTHON, id(function))
 
 
-_runtime = functools.cache(_Runtime)
+def share_tiles(count: int, each: Code, last: Code | None = None) -> Code:
+    """Run `each` for `count` tiles, and `last` for a shorter one, in any order. No kernel of theirs fails."""
+    return _instruction(TILES, count + (last is not None), count, len(each) + 1, *each, END, *last or (), END)
+
+
+def loop(rounds: int, cursors: Sequence[tuple[int, int, int, int]], body: Code) -> Code:
+    """A cursor `(place, base, offset, step)` sets a base address to `base + offset + round * step`."""
+    return _instruction(LOOP, rounds, len(cursors), *chain.from_iterable(cursors), *body, END)
+
+
+def _execute() -> Function:
+    """Run a block. Returns 0, the status of the kernel whose check failed, or RAISED."""
+    f = Function("execute", 4)
+    program, first, tile, thread = f.args
+    bases, operands = program[BASES], f.stack_array(program[MAX_OPERANDS])
+    own_scratch, counter = program[SCRATCH_BYTES] * thread, Variable(first)
+    with f.forever() as break_if:
+        instruction = Word(f, counter.get().name)
+        kind = instruction[0]
+        break_if(kind.equals(END))
+        counter.set(instruction.at(instruction[1]))
+        with f.when(kind.equals(KERNEL)):
+            with f.each(instruction[4]) as i:
+                operand = instruction.at(i * 3 + 5)
+                shift = operand[0].equals(SCRATCH).choose(own_scratch, operand[2] * tile)
+                operands[i] = bases[operand[0]] + operand[1] + shift
+            with f.when(f.call(instruction[2], operands).differs(0)):
+                f.give(instruction[3])
+        with f.when(kind > KERNEL):
+            status = f.call("control", program, instruction)
+            with f.when(status.differs(0)):
+                f.give(status)
+    return f
+
+
+def _control() -> Function:
+    """Carry out an instruction that is not a kernel's."""
+    f = Function("control", 2)
+    program, instruction = f.args
+    kind, bases = instruction[0], program[BASES]
+    with f.when(kind.equals(TILES)):
+        f.call("share", program, instruction, instruction[2], program[THREADS])
+    with f.when(kind.equals(LOOP)), f.each(instruction[2]) as turn:
+        with f.each(instruction[3]) as i:
+            cursor = instruction.at(i * 4 + 4)
+            bases[cursor[0]] = bases[cursor[1]] + cursor[2] + cursor[3] * turn
+        status = f.call("execute", program, instruction.at(instruction[3] * 4 + 4), 0, 0)
+        with f.when(status.differs(0)):
+            f.give(status)
+    with f.when(kind.equals(PYTHON)):
+        gil = f.call(capi.python("PyGILState_Ensure"), returns="i32").name
+        arguments = program[ARGUMENTS], program[ARGUMENT_COUNT]
+        result = f.call(capi.python("PyObject_Vectorcall"), instruction[2], *arguments, 0)
+        f.call(capi.python("Py_DecRef"), result, returns="void")
+        f.call(capi.python("PyGILState_Release"), Word(f, gil, np.dtype(np.int32)), returns="void")
+        f.give(result.equals(0).choose(f.word(RAISED), 0))
+    return f
+
+
+def _tile() -> Function:
+    f = Function("tile", 4)
+    program, instruction, tile, thread = f.args
+    last = tile.equals(instruction[3])
+    block = instruction.at(last.choose(instruction[4], 0) + 5)
+    f.call("execute", program, block, last.choose(0, tile), thread)
+    return f
+
+
+def _run() -> Function:
+    """Python's `run(program, *arrays)`."""
+    f = Function("run", 3)
+    _, args, count = f.args
+    program, data = args[0][capi.ARRAY_DATA // WORD], capi.ARRAY_DATA // WORD
+    program[ARGUMENTS], program[ARGUMENT_COUNT] = args.at(1), count - 1
+    with f.each(count - 1) as i:
+        program[BASES][i + FIRST_ARGUMENT] = args[i + 1][data]
+    release, thread_state = program[RELEASE_GIL] > 0, Variable(f.word(0))
+    with f.when(release):
+        thread_state.set(f.call(capi.python("PyEval_SaveThread")))
+    status = f.call("execute", program, program.at(HEADER), 0, 0)
+    with f.when(release):
+        f.call(capi.python("PyEval_RestoreThread"), thread_state.get(), returns="void")
+    with f.when(status.differs(RAISED)):
+        f.give(f.call(capi.python("PyLong_FromLongLong"), status))
+    return f
+
+
+@functools.cache
+def _runtime() -> tuple[Callable[..., int], Callable[[int], None]]:
+    team = Team()
+    module = Module([*team.definitions(), *[f().definition() for f in (_execute, _control, _tile, _run)]])
+    capi.immortal((module, team))  # workers still run this code at exit
+    return capi.builtin("run", module.address("run")), lambda size: team.grow(size, module.address("serve"))
 
 
 def runner(
-    phases: Sequence[Phase], bases: Any, long: bool, threads: int, scratch: int
-) -> tuple[Callable[..., int], list[int]]:
-    """A function of a call's arrays, and what it returns if the check in each kernel fails.
+    code: Code, bases: NDArray[np.int64], *, operands: int, threads: int, scratch: int, release_gil: bool
+) -> Callable[..., int]:
+    """A function of a call's arrays that returns 0, or the status of the kernel whose check failed.
 
-    During a `long` run other Python threads get their turn. Each of `threads` has `scratch` bytes.
+    No kernel has more than `operands`. Each thread has `scratch` bytes. `bases` must be kept alive.
     """
-    runtime, positions = _runtime(), []
-    tiled = len(phases) > 1 or sum(tiles for tiles, _ in phases[0]) > 1
-    most = max(kernel[1] for phase in phases for _, kernels in phase for kernel in kernels)
-    code = [long or tiled, most, threads if tiled else 0, scratch, len(phases)]
-    for phase in phases:
-        header = len(code)
-        code += [sum(tiles for tiles, _ in phase), 0, phase[0][0], 0]
-        for _, kernels in phase:
-            code[header + 3] = len(code)
-            for kernel in kernels:
-                positions.append(len(code))
-                code += kernel
-            code.append(0)
-        code[header + 1] = len(code)
-    if tiled:
-        runtime.hire(threads)
-    return functools.partial(runtime.run, np.array(code, np.int64), bases, runtime.team), positions
+    run, start_workers = _runtime()
+    start_workers(threads)
+    header = [release_gil, operands, threads, scratch, bases.ctypes.data, 0, 0]
+    return functools.partial(run, np.array([*header, *code, END], np.int64))

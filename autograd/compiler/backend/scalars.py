@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from ...ops import OPS
+from ...ops.arithmetic import add, multiply
 from ...program.rewrites import number
 from ...program.steps import CONSTANT, Step
 from .ir import F64, I32, I64, Kernel, Variable, Vec, combine_lanes
@@ -21,11 +21,14 @@ from .machine import vector_bytes
 from .memory import Task, View
 from .operations import compute
 
-MANY = 600  # fewer scalar steps than this are compiled one by one
-WORDS = 6  # in an instruction: its kind, its length, and where its result and up to three operands start
-LONG_SUM = 8  # like terms
-POPULAR = 32  # uses, from which an input counts as shared by a batch rather than as one example's data
-ADD, MULTIPLY = OPS["add"], OPS["multiply"]
+MIN_TABLE_STEPS = 600  # fewer scalar steps than this are compiled one by one
+INSTRUCTION_WORDS = (
+    6  # in an instruction: its kind, its length, and where its result and up to three operands start
+)
+MIN_SUM_TERMS = 8  # like terms
+MIN_SHARED_USES = (
+    32  # uses, from which an input counts as shared by a batch rather than as one example's data
+)
 
 Strides = tuple[int, ...]  # for each operand: 1 if it moves along with the result, 0 if it is one number
 
@@ -84,7 +87,7 @@ class _Table:
             key: list[Any] = [step.op, step.dtype.num]
             for arg in step.args:
                 if (like := likeness.get(arg)) is None:
-                    shared = arg in self.reads and (uses[arg] >= POPULAR or arg.value is not None)
+                    shared = arg in self.reads and (uses[arg] >= MIN_SHARED_USES or arg.value is not None)
                     like = likeness[arg] = known.setdefault(
                         arg if shared else (arg.dtype, arg.weak), len(known)
                     )
@@ -95,13 +98,13 @@ class _Table:
         absorbed: set[Step] = set()
         seen: set[Step] = set()
         for step in reversed(steps):
-            if step.op is ADD and step.dtype == F64 and step not in seen:
+            if step.op is add and step.dtype == F64 and step not in seen:
                 terms, inner = self._terms(step)
                 seen.update(inner)
                 groups = defaultdict(list)
-                for term in terms if len(terms) >= LONG_SUM else ():
+                for term in terms if len(terms) >= MIN_SUM_TERMS else ():
                     groups[likeness[term]].append(term)
-                if groups and len(terms) >= LONG_SUM // 2 * len(groups):
+                if groups and len(terms) >= MIN_SUM_TERMS // 2 * len(groups):
                     self.sums[step] = list(groups.values())
                     absorbed.update(inner, filter(self._is_product, terms))
 
@@ -116,13 +119,13 @@ class _Table:
         return self.uses[step] == 1 and step.dtype == F64 and step not in self.reads
 
     def _is_product(self, step: Step) -> bool:
-        return step.op is MULTIPLY and self._private(step)
+        return step.op is multiply and self._private(step)
 
     def _terms(self, total: Step) -> tuple[list[Step], list[Step]]:
         terms, inner, pending = [], [], list(total.args)
         while pending:
             step = pending.pop()
-            if step.op is ADD and self._private(step):
+            if step.op is add and self._private(step):
                 inner.append(step)
                 pending += step.args
             else:
@@ -164,7 +167,7 @@ class _Table:
     def _emit(self, step: Step | None, strides: Strides, length: int, out: int, row: Sequence[int]) -> None:
         what = step and (step.op, step.dtype, *[(arg.dtype, arg.weak) for arg in step.args])
         kind, _, _ = self.kinds.setdefault((what, strides), (len(self.kinds), step, strides))
-        self.code += (kind, length, out, *row, 0, 0)[:WORDS]
+        self.code += (kind, length, out, *row, 0, 0)[:INSTRUCTION_WORDS]
 
     def _single(self, step: Step) -> None:
         row = [self.address[arg] if arg in self.address else self._given((arg,))[0] for arg in step.args]
@@ -235,9 +238,9 @@ def scalar_task(steps: Sequence[Step], reads: dict[Step, View], writes: dict[Ste
                     kernel.store(kernel.load(inside, F64, [0]).to(dtype), outside, [0])
 
     transfer(table.loads, inward=True)
-    with kernel.loop(len(table.code) // WORDS) as i:
-        instruction = kernel.advance(code, I32, i, WORDS)
-        kind, length, *starts = [word(instruction, j) for j in range(WORDS)]
+    with kernel.loop(len(table.code) // INSTRUCTION_WORDS) as i:
+        instruction = kernel.advance(code, I32, i, INSTRUCTION_WORDS)
+        kind, length, *starts = [word(instruction, j) for j in range(INSTRUCTION_WORDS)]
         pointers = [kernel.advance(memory, F64, start) for start in starts]
         done, cases = kernel.label(), [kernel.label() for _ in table.kinds]
         choices = " ".join(f"i64 {n}, label %{case}" for n, case in enumerate(cases))

@@ -7,29 +7,34 @@ from collections.abc import Hashable, Sequence
 
 from ...program.steps import CALL, CHECK, Step
 from .loops import domain
-from .operations import on_integers
-from .scalars import MANY
+from .operations import Role, on_integers
+from .scalars import MIN_TABLE_STEPS
 
-LONGEST = 96  # steps in a loop over arrays; beyond that, registers spill and compiling is slow
+MAX_LOOP_STEPS = 96  # steps in a loop over arrays; beyond that, registers spill and compiling is slow
 
 
-def source(step: Step, roles: dict[Step, str]) -> Step:
+def source(step: Step, roles: dict[Step, Role]) -> Step:
     """The step whose memory holds this one's value."""
     while roles.get(step) == "view":
         step = step.args[0]
     return step
 
 
-def _key(step: Step, role: str) -> Hashable:
+def _key(step: Step, role: Role) -> Hashable:
     """Equal for steps that may share a loop. A table of scalars holds floats, so integers stay out of it."""
     if role not in ("map", "reduce"):
         return step
     if role == "map" and step.dtype.kind == "f":
         return step.shape
-    return domain(step) or ("integers" if on_integers(step) else ())
+    return domain(step) or ("no table" if role == "reduce" or on_integers(step) else ())
 
 
-def schedule(steps: Sequence[Step], roles: dict[Step, str]) -> list[list[Step]]:
+def is_table(group: Sequence[Step], roles: dict[Step, Role]) -> bool:
+    """Whether a group is run as a table of scalars."""
+    return len(group) >= MIN_TABLE_STEPS and _key(group[0], roles[group[0]]) == ()
+
+
+def schedule(steps: Sequence[Step], roles: dict[Step, Role]) -> list[list[Step]]:
     """Groups of steps in running order: a loop's worth, or one of another kind. Views are left out."""
     scalars, others, waiting = [], [], set[Step]()
     for step in steps:  # a large graph of scalars that waits for nothing else needs no stages
@@ -40,10 +45,10 @@ def schedule(steps: Sequence[Step], roles: dict[Step, str]) -> list[list[Step]]:
         else:
             others.append(step)
             waiting.add(step)
-    return [scalars, *_staged(others, roles)] if len(scalars) >= MANY else _staged(steps, roles)
+    return [scalars, *_staged(others, roles)] if len(scalars) >= MIN_TABLE_STEPS else _staged(steps, roles)
 
 
-def _staged(steps: Sequence[Step], roles: dict[Step, str]) -> list[list[Step]]:
+def _staged(steps: Sequence[Step], roles: dict[Step, Role]) -> list[list[Step]]:
     """Each step gets a stage, counted back from the end. It starts as late as its uses allow, which puts
     it in the loop that uses it, and then moves up into a loop that makes one of its operands, if it can.
     """
@@ -70,7 +75,7 @@ def _staged(steps: Sequence[Step], roles: dict[Step, str]) -> list[list[Step]]:
     chain: dict[Step, int] = defaultdict(int)
     for step in reversed(work):
         now = stage[step]
-        if step.shape and chain[step] > LONGEST // 2:
+        if step.shape and chain[step] > MAX_LOOP_STEPS // 2:
             now = stage[step] = now + 1
             chain[step] = 0
         for arg in fused[step]:
@@ -92,12 +97,16 @@ def _staged(steps: Sequence[Step], roles: dict[Step, str]) -> list[list[Step]]:
         beside = min([stage[arg] for arg in fused[step]], default=None)
         if step in urgent:
             stage[step] = ready if beside is None else min(ready, beside)
-        elif beside is not None and beside <= ready and (key == () or len(groups[beside, key]) < LONGEST):
+        elif (
+            beside is not None
+            and beside <= ready
+            and (key == () or len(groups[beside, key]) < MAX_LOOP_STEPS)
+        ):
             stage[step] = beside
         groups[stage[step], key].append(step)
 
     ordered = []
     for (_, key), group in sorted(groups.items(), key=lambda item: -item[0][0]):
-        size = len(group) if key == () else LONGEST
+        size = len(group) if key == () else MAX_LOOP_STEPS
         ordered += [group[i : i + size] for i in range(0, len(group), size or 1)]
     return ordered

@@ -10,15 +10,18 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from ...ops.indexing import getitem
+from ...ops.linalg import matmul
+from ...ops.shape import reshape
 from ...program.steps import CALL, CHECK, Step
-from .loops import LENGTHY, domain
-from .operations import for_blas
+from .loops import domain
+from .operations import TRANSCENDENTAL, Role, for_blas
 
-LONG_AXIS = 1024
-WORTH_TILING = 400_000  # elements of work
-WORTH_SHARING = 150_000  # in one loop or product
+MIN_TILED_AXIS = 1024
+MIN_TILED_WORK = 400_000  # elements of work
+MIN_PARALLEL_WORK = 150_000  # in one loop or product
 TILE_BYTES = 32_768  # for the widest value in a tile
-SMALL_WEIGHTS = 70_000  # elements in a product's other operand, which every tile reads again
+MAX_TILED_WEIGHTS = 70_000  # elements in a product's other operand, which every tile reads again
 
 
 class Cut(NamedTuple):
@@ -34,20 +37,20 @@ class Region(NamedTuple):
     cuts: dict[Step, Cut]  # its steps, in order
 
 
-def _cut(step: Step, role: str, m: int, cuts: dict[Step, Cut]) -> Cut | None:
+def _cut(step: Step, role: Role, m: int, cuts: dict[Step, Cut]) -> Cut | None:
     args = step.args
     known = [cuts[arg].result if arg in cuts else None for arg in args]
     if role == "product":
         (rows, inner), columns = args[0].shape, args[1].shape[1]
         options = [(rows, Cut(0, (0, None))), (columns, Cut(1, (None, 1))), (inner, Cut(None, (1, 0)))]
-        small = rows * inner * columns // m <= SMALL_WEIGHTS
+        small = rows * inner * columns // m <= MAX_TILED_WEIGHTS
         return next((cut for n, cut in options if n == m and small), None)
     if role == "view":
-        axis, name = known[0], step.op.name
-        if axis is None or step.shape.count(m) != 1 or args[0].shape.count(m) != 1 or name == "getitem":
+        axis = known[0]
+        if axis is None or step.shape.count(m) != 1 or args[0].shape.count(m) != 1 or step.op is getitem:
             return None
         kept = [n for n in step.shape if n != 1] == [n for n in args[0].shape if n != 1]
-        return Cut(step.shape.index(m), (axis,)) if kept or name != "reshape" else None
+        return Cut(step.shape.index(m), (axis,)) if kept or step.op is not reshape else None
     if role not in ("map", "reduce") or m not in (shape := domain(step)):
         return None
     axis = shape.index(m)
@@ -59,11 +62,11 @@ def _cut(step: Step, role: str, m: int, cuts: dict[Step, Cut]) -> Cut | None:
     return Cut(axis, tuple(i if i >= 0 and arg.shape[i] == m else None for i, arg in zip(own, args)))
 
 
-def _work(step: Step, role: str) -> int:
+def _work(step: Step, role: Role) -> int:
     if role == "product":
         return step.size * step.args[0].shape[1] // 4
     if role == "map":
-        return step.size * (10 if step.op.name in LENGTHY else 1)
+        return step.size * (10 if step.op in TRANSCENDENTAL else 1)
     return step.args[0].size if role == "reduce" else 0
 
 
@@ -75,15 +78,18 @@ def _even_part(m: int, most: int, grain: int) -> int:
 
 def _tile(m: int, cuts: dict[Step, Cut]) -> int:
     widest = max(x.size * x.dtype.itemsize // m for s in cuts for x in (s, *s.args) if m in x.shape)
-    products = any(step.op.name == "matmul" for step in cuts)
+    products = any(step.op is matmul for step in cuts)
     most = min(max(TILE_BYTES // widest, 128 if products else 1), m // 4)
     return _even_part(m, most, 16 if most >= 16 else 1)
 
 
-def shared_out(group: Sequence[Step], roles: dict[Step, str]) -> Region | None:
+def parallel_region(group: Sequence[Step], roles: dict[Step, Role]) -> Region | None:
     """One large loop or product, cut into a few parts for the cores to share."""
     step = group[0]
-    if not (step.shape or roles[step] == "reduce") or sum(_work(s, roles[s]) for s in group) < WORTH_SHARING:
+    if (
+        not (step.shape or roles[step] == "reduce")
+        or sum(_work(s, roles[s]) for s in group) < MIN_PARALLEL_WORK
+    ):
         return None
     if roles[step] == "product":
         if for_blas(step):
@@ -102,13 +108,17 @@ def shared_out(group: Sequence[Step], roles: dict[Step, str]) -> Region | None:
     return Region(m, _even_part(m, min(-(-m // 8), 64 * grain), grain), cuts)
 
 
-def split(steps: Sequence[Step], roles: dict[Step, str]) -> list[list[Step] | Region]:
+def split(steps: Sequence[Step], roles: dict[Step, Role]) -> list[list[Step] | Region]:
     """The steps in running order: stretches of ordinary ones, and regions that are tiled."""
     lengths: Counter[int] = Counter()
     for step in steps:
-        if step.args and step.args[0].size + step.size > LONG_AXIS and (work := _work(step, roles[step])):
-            lengths.update({n: work for n in (*step.shape, *step.args[0].shape) if n >= LONG_AXIS})
-    if not lengths or lengths.most_common(1)[0][1] < WORTH_TILING:
+        if (
+            step.args
+            and step.args[0].size + step.size > MIN_TILED_AXIS
+            and (work := _work(step, roles[step]))
+        ):
+            lengths.update({n: work for n in (*step.shape, *step.args[0].shape) if n >= MIN_TILED_AXIS})
+    if not lengths or lengths.most_common(1)[0][1] < MIN_TILED_WORK:
         return [list(steps)]
     [(m, _)] = lengths.most_common(1)
     cuts: dict[Step, Cut] = {}
@@ -148,7 +158,7 @@ def split(steps: Sequence[Step], roles: dict[Step, str]) -> list[list[Step] | Re
         stages[stage[step]].append(step)
     parts: list[list[Step] | Region] = [[]]
     for now, group in sorted(stages.items(), reverse=True):
-        if now % 2 and sum(_work(step, roles[step]) for step in group) >= WORTH_TILING:
+        if now % 2 and sum(_work(step, roles[step]) for step in group) >= MIN_TILED_WORK:
             inside = {step: cuts[step] for step in group}
             parts += [Region(m, _tile(m, inside), inside), []]
         else:

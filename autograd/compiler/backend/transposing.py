@@ -5,19 +5,22 @@ from __future__ import annotations
 from .ir import Kernel
 from .memory import Task, View
 
-BYTES = 32  # in a side of the square; a wider one would not fit in the registers
+SQUARE_BYTES = 32  # in a side of the square; a wider one would not fit in the registers
 
 
-def turns(source: View) -> bool:
+def is_transposed(source: View) -> bool:
     """Whether it is a matrix in column order that holds a whole square."""
     if len(source.shape) != 2 or source.dtype.char not in "fd":
         return False
-    return min(source.shape) >= BYTES // source.dtype.itemsize and source.strides[0] == 1 < source.strides[1]
+    return (
+        min(source.shape) >= SQUARE_BYTES // source.dtype.itemsize
+        and source.strides[0] == 1 < source.strides[1]
+    )
 
 
 def transposing_task(source: View, target: View) -> Task:
     kernel, dtype = Kernel(), source.dtype
-    side = BYTES // dtype.itemsize
+    side = SQUARE_BYTES // dtype.itemsize
     ends = kernel.operand(0), kernel.operand(1)
 
     def corner(index: int | str, length: int) -> str:
@@ -30,7 +33,9 @@ def transposing_task(source: View, target: View) -> Task:
     with kernel.loop(-(-columns // side)) as j, kernel.loop(-(-rows // side)) as i:
         row, column = corner(i, rows), corner(j, columns)
         origin, destination = (
-            kernel.advance(kernel.advance(end, dtype, row, view.strides[0]), dtype, column, view.strides[1])
+            kernel.advance(
+                kernel.advance(end, view.dtype, row, view.strides[0]), view.dtype, column, view.strides[1]
+            )
             for end, view in zip(ends, (source, target))
         )
         lines = [
@@ -46,5 +51,5 @@ def transposing_task(source: View, target: View) -> Task:
                     lines[n], lines[n + distance] = a.pick(low, b), a.pick(high, b)
             distance //= 2
         for n, line in enumerate(lines):
-            kernel.store(line, destination, [n * target.strides[0] + k for k in range(side)])
+            kernel.store(line.to(target.dtype), destination, [n * target.strides[0] + k for k in range(side)])
     return Task([source], [target], kernel, work=rows * columns)

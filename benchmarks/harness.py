@@ -1,5 +1,6 @@
 """Runs each engine in a process of its own, and times it."""
 
+import itertools
 import json
 import os
 import subprocess
@@ -53,6 +54,6 @@ def duration(seconds):
 
 def table(header, rows):
     """Print a Markdown table."""
-    for row in (header, ["---"] * len(header), *rows):
+    for row in itertools.chain([header, ["---"] * len(header)], rows):
         print("| " + " | ".join(map(str, row)) + " |", flush=True)
     print()

@@ -62,7 +62,7 @@ def test_every_elementwise_form_on_special_values(dtype, native):
 
 
 def test_tables_are_keyed_by_built_in_operations():
-    assert {*ELEMENTWISE, *REDUCTIONS, *REWRITES} <= {*OPS.values()}
+    assert {*ELEMENTWISE, *REDUCTIONS, *REWRITES.by_target} <= {*OPS.values()}
 
 
 def test_what_has_no_kernel_is_left_to_its_own_forward():

@@ -27,6 +27,12 @@ MAX_DOT_TERMS = 4096  # terms
 Role = Literal["given", "view", "map", "reduce", "product", "pieces", "rows", "python"]
 
 
+def _op(ufunc: np.ufunc) -> Op:
+    op = NUMPY[ufunc]
+    assert isinstance(op, Op)
+    return op
+
+
 def _maximum(x: Vec, y: Vec) -> Vec:
     return ((x > y) | x.differs(x)).choose(x, y)
 
@@ -49,52 +55,50 @@ _INTRINSICS = {
 
 # operation: (the kinds of dtype that it works in, its instructions)
 ELEMENTWISE: dict[Op, tuple[str, Callable[..., Vec]]] = {
-    NUMPY[np.add]: ("fib", lambda x, y: x | y if x.dtype == BOOL else x + y),
-    NUMPY[np.subtract]: ("fi", operator.sub),
-    NUMPY[np.multiply]: ("fib", operator.mul),
-    NUMPY[np.divide]: ("f", operator.truediv),
-    NUMPY[np.negative]: ("fi", operator.neg),
-    NUMPY[np.positive]: ("fib", lambda x: x),
+    _op(np.add): ("fib", lambda x, y: x | y if x.dtype == BOOL else x + y),
+    _op(np.subtract): ("fi", operator.sub),
+    _op(np.multiply): ("fib", operator.mul),
+    _op(np.divide): ("f", operator.truediv),
+    _op(np.negative): ("fi", operator.neg),
+    _op(np.positive): ("fib", lambda x: x),
     astype: ("fib", lambda x: x),
     truncate: ("ib", lambda x: x),
-    NUMPY[np.exp]: ("f", elementary.exp),
-    NUMPY[np.log]: ("f", elementary.log),
-    NUMPY[np.log1p]: ("f", elementary.log1p),
-    NUMPY[np.tanh]: ("f", elementary.tanh),
-    NUMPY[np.expm1]: ("f", elementary.expm1),
-    NUMPY[np.logaddexp]: ("f", elementary.logaddexp),
-    NUMPY[np.sin]: ("f", lambda x: elementary.sine(x, "sin")),
-    NUMPY[np.cos]: ("f", lambda x: elementary.sine(x, "cos")),
-    NUMPY[np.reciprocal]: ("f", lambda x: x.like(1) / x),
-    NUMPY[np.sign]: ("fi", lambda x: (x > 0).choose(1, (x < 0).choose(-1, x + 0))),
-    NUMPY[np.maximum]: ("fi", _maximum),
-    NUMPY[np.minimum]: ("fi", _minimum),
-    NUMPY[np.less]: ("fi", operator.lt),
-    NUMPY[np.less_equal]: ("fi", operator.le),
-    NUMPY[np.greater]: ("fi", operator.gt),
-    NUMPY[np.greater_equal]: ("fi", operator.ge),
-    NUMPY[np.equal]: ("fib", Vec.equals),
-    NUMPY[np.not_equal]: ("fib", Vec.differs),
-    NUMPY[np.bitwise_and]: ("ib", operator.and_),
-    NUMPY[np.bitwise_or]: ("ib", operator.or_),
-    NUMPY[np.bitwise_xor]: ("ib", operator.xor),
-    NUMPY[np.invert]: ("ib", operator.invert),
-    NUMPY[np.logical_and]: ("b", operator.and_),
-    NUMPY[np.logical_or]: ("b", operator.or_),
-    NUMPY[np.logical_xor]: ("b", operator.xor),
-    NUMPY[np.logical_not]: ("b", operator.invert),
-    NUMPY[np.isnan]: ("f", lambda x: x.differs(x)),
-    NUMPY[np.isinf]: ("f", lambda x: x.call("fabs").equals(math.inf)),
-    NUMPY[np.isfinite]: ("f", lambda x: x.call("fabs") < math.inf),
+    _op(np.exp): ("f", elementary.exp),
+    _op(np.log): ("f", elementary.log),
+    _op(np.log1p): ("f", elementary.log1p),
+    _op(np.tanh): ("f", elementary.tanh),
+    _op(np.expm1): ("f", elementary.expm1),
+    _op(np.logaddexp): ("f", elementary.logaddexp),
+    _op(np.sin): ("f", lambda x: elementary.sine(x, "sin")),
+    _op(np.cos): ("f", lambda x: elementary.sine(x, "cos")),
+    _op(np.reciprocal): ("f", lambda x: x.like(1) / x),
+    _op(np.sign): ("fi", lambda x: (x > 0).choose(1, (x < 0).choose(-1, x + 0))),
+    _op(np.maximum): ("fi", _maximum),
+    _op(np.minimum): ("fi", _minimum),
+    _op(np.less): ("fi", operator.lt),
+    _op(np.less_equal): ("fi", operator.le),
+    _op(np.greater): ("fi", operator.gt),
+    _op(np.greater_equal): ("fi", operator.ge),
+    _op(np.equal): ("fib", Vec.equals),
+    _op(np.not_equal): ("fib", Vec.differs),
+    _op(np.bitwise_and): ("ib", operator.and_),
+    _op(np.bitwise_or): ("ib", operator.or_),
+    _op(np.bitwise_xor): ("ib", operator.xor),
+    _op(np.invert): ("ib", operator.invert),
+    _op(np.logical_and): ("b", operator.and_),
+    _op(np.logical_or): ("b", operator.or_),
+    _op(np.logical_xor): ("b", operator.xor),
+    _op(np.logical_not): ("b", operator.invert),
+    _op(np.isnan): ("f", lambda x: x.differs(x)),
+    _op(np.isinf): ("f", lambda x: x.call("fabs").equals(math.inf)),
+    _op(np.isfinite): ("f", lambda x: x.call("fabs") < math.inf),
     where: ("fib", Vec.choose),
-    **{NUMPY[ufunc]: ("f", _intrinsic(name)) for ufunc, name in _INTRINSICS.items()},
+    **{_op(ufunc): ("f", _intrinsic(name)) for ufunc, name in _INTRINSICS.items()},
 }
 _COMPARISONS = (np.less, np.less_equal, np.greater, np.greater_equal, np.equal, np.not_equal)
-_PREDICATES = {NUMPY[f] for f in (*_COMPARISONS, np.isnan, np.isinf, np.isfinite)}
+_PREDICATES = {_op(f) for f in (*_COMPARISONS, np.isnan, np.isinf, np.isfinite)}
 # Long chains, in which each instruction waits for the last.
-TRANSCENDENTAL = {
-    NUMPY[f] for f in (np.exp, np.expm1, np.log, np.log1p, np.logaddexp, np.tanh, np.sin, np.cos)
-}
+TRANSCENDENTAL = {_op(f) for f in (np.exp, np.expm1, np.log, np.log1p, np.logaddexp, np.tanh, np.sin, np.cos)}
 
 # operation: (kinds of dtype, how two parts combine, what it starts from)
 REDUCTIONS: dict[Op, tuple[str, Callable[[Vec, Vec], Vec], Any]] = {

@@ -44,7 +44,7 @@ if TYPE_CHECKING:
     from .training.prediction import predict
     from .training.validation import Scores, cross_validate
 
-register_library(__name__)
+register_library(__name__, state_advice='Declare it in its Module\'s class, as buffers = ("{name}",)')
 
 # These are loaded on first use, so that importing the layers stays quick.
 _MODULES = {

@@ -11,9 +11,8 @@ from typing import Any
 
 import numpy as np
 
+from ..reflection import names_in, owner, variables
 from ..tensor import Tensor
-
-LIBRARIES = {"autograd", "nn", "numpy", "scipy"}  # their functions hold none of the user's models
 
 
 def is_model(x: Any) -> bool:
@@ -55,8 +54,7 @@ class Scope:
 
 
 def _words(code: CodeType) -> set[str]:
-    """The global and attribute names in `code`, and in the functions that it defines."""
-    return set(code.co_names).union(*[_words(c) for c in code.co_consts if isinstance(c, CodeType)])
+    return set(names_in(code).attributes)
 
 
 def _inside(name: str, x: Any, words: set[str]) -> Iterator[tuple[str, Any, set[str]]]:
@@ -76,21 +74,16 @@ def _inside(name: str, x: Any, words: set[str]) -> Iterator[tuple[str, Any, set[
             _words(x.__func__.__code__) if inspect.isfunction(x.__func__) else words,
         )
     elif inspect.isfunction(x):
-        code, words = x.__code__, _words(x.__code__)
-        if hasattr(x, "__wrapped__"):  # by jit, say
+        words = _words(x.__code__)
+        if hasattr(x, "__wrapped__"):  # by no_grad, say
             yield name, x.__wrapped__, words
-        for key, cell in zip(code.co_freevars, x.__closure__ or ()):
-            try:
-                yield key, cell.cell_contents, words
-            except ValueError:  # not assigned yet
-                continue
-        defaults = zip(code.co_varnames[: code.co_argcount][::-1], (x.__defaults__ or ())[::-1])
-        yield from ((key, item, words) for key, item in (*defaults, *(x.__kwdefaults__ or {}).items()))
-        if (x.__module__ or "").partition(".")[0] not in LIBRARIES:
-            yield from ((key, x.__globals__[key], words) for key in sorted(words) if key in x.__globals__)
+        own = owner(x.__globals__.get("__name__")) == "user"  # a library's globals hold no user's model
+        yield from ((v.name, v.value, words) for v in variables(x) if own or v.kind != "global")
     elif not inspect.ismodule(x) and not isinstance(x, type):
         attributes = getattr(x, "__dict__", {})
         if inspect.isfunction(call := inspect.getattr_static(type(x), "__call__", None)):
             words = words | _words(call.__code__)
-        for key in sorted((words | {"__wrapped__"}) & attributes.keys()):
+        if "__wrapped__" in attributes:  # by jit or grad, say
+            yield name, attributes["__wrapped__"], words
+        for key in sorted(words & attributes.keys()):
             yield f"{name}.{key}".lstrip("."), attributes[key], words

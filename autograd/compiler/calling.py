@@ -5,7 +5,7 @@ from __future__ import annotations
 import threading
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,11 +13,21 @@ from ..mode import MODE, USUAL
 from ..program.steps import CALL
 from ..program.tracing import JitError
 from .backend.executable import Executable
+from .guards import Guards
 from .recording import Recording
 from .source import Source
 
-MISS = object()
-Entry = Callable[[tuple[Any, ...], dict[str, Any]], Any]
+Call = Callable[[tuple[Any, ...], dict[str, Any]], Any]
+
+
+class MISS:
+    """Returned for a call that does not fit. Being a class, it is itself again after pickling."""
+
+
+class Entry(NamedTuple):
+    call: Call  # of `(args, kwargs)`; it returns MISS, and changes nothing, if the program does not fit
+    guards: Guards | None = None
+    running: Callable[[], bool] = lambda: False
 
 
 class _OneCallAtATime:
@@ -26,20 +36,25 @@ class _OneCallAtATime:
     def __init__(self) -> None:
         self.lock, self.held = threading.RLock(), False
 
-    def __enter__(self) -> None:
+    def acquire(self) -> None:
         self.lock.acquire()
         if self.held:
             self.lock.release()
             raise JitError("a primitive cannot call the compiled function that runs it: call the plain one")
         self.held = True
 
-    def __exit__(self, *error: object) -> None:
+    def release(self) -> None:
         self.held = False
         self.lock.release()
 
+    def locked(self) -> bool:
+        if self.held or not self.lock.acquire(blocking=False):
+            return True
+        self.lock.release()
+        return False
+
 
 def compiled_entry(recording: Recording) -> Entry:
-    """A function of `(args, kwargs)`. It returns MISS, and changes nothing, if the program does not fit."""
     slots, results, free = list(recording.slots.values()), recording.results, recording.free
     pieces = [piece for slot in slots for piece in slot.pieces()]
     program = Executable(recording.trace, recording.inputs, pieces, results.steps)
@@ -49,6 +64,9 @@ def compiled_entry(recording: Recording) -> Entry:
     if free:
         others = frozenset(slot.holder for slot in slots if id(slot.holder) not in free)
         before.add(f"if len({{{{{', '.join(free.values())}}}}} - {{}}) != {len(free)}: return MISS", others)
+    passed_tensors = {free[id(slot.holder)]: slot.holder for slot in slots if id(slot.holder) in free}
+    for variable, tensor in passed_tensors.items() if recording.guards.reads_names else ():
+        before.add(f"if {variable}.name != {{}}: return MISS", tensor.name)
     for slot in slots:
         slot.connect([next(places) for _ in slot.pieces()], before, after, free.get(id(slot.holder)))
     for step, code in zip(recording.inputs, recording.input_code):
@@ -71,17 +89,19 @@ def compiled_entry(recording: Recording) -> Entry:
     lock = _OneCallAtATime() if calls_back else threading.Lock()  # a program has one set of buffers
     entry = _for_like_calls(recording)
     entry.include(recording.guards.source())
-    entry.add("with {}:", lock)
+    entry.add("{}()", lock.acquire)  # `with` would take a tenth of a short call
+    entry.add("try:")
     entry.include(before, " ")
     entry.include(after, " ")
+    entry.add("finally: {}()", lock.release)
     entry.include(results.source)
-    return entry.function("args, kwargs")
+    return Entry(entry.function("args, kwargs"), recording.guards, lock.locked)
 
 
 def eager_entry(recording: Recording, function: Callable[..., Any]) -> Entry:
     entry = _for_like_calls(recording)
     entry.add("return {}(*args, **kwargs)", function)
-    return entry.function("args, kwargs")
+    return Entry(entry.function("args, kwargs"))
 
 
 def _for_like_calls(recording: Recording) -> Source:

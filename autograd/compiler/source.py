@@ -12,7 +12,7 @@ _EQUAL_IF_EQUAL = (int, str, bytes, range, frozenset, types.MethodType, np.dtype
 _EQUAL_IF_PRINTED_ALIKE = (float, complex, slice, np.number, np.bool_)  # 0.0 == -0.0, and NaN != NaN
 
 
-def identity(x: Any) -> Any:
+def identity(x: object) -> int | tuple[object, ...]:
     """Equal for two objects only if either would serve as the other. It holds while `x` is alive."""
     if isinstance(x, _EQUAL_IF_PRINTED_ALIKE):
         return type(x), repr(x)
@@ -21,8 +21,8 @@ def identity(x: Any) -> Any:
     return (type(x), x) if isinstance(x, _EQUAL_IF_EQUAL) else id(x)
 
 
-def same(a: Any, b: Any) -> bool:
-    return bool(identity(a) == identity(b))
+def same(a: object, b: object) -> bool:
+    return identity(a) == identity(b)
 
 
 class Source:
@@ -34,15 +34,15 @@ class Source:
         self.objects: dict[str, Any] = {}
         self._names: dict[int, str] = {}
 
-    def name(self, x: Any) -> str:
+    def name(self, x: object) -> str:
         name = self._names.setdefault(id(x), f"{self.prefix}{len(self._names)}")
         self.objects[name] = x
         return name
 
-    def fill(self, template: str, *objects: Any) -> str:
+    def fill(self, template: str, *objects: object) -> str:
         return template.format(*map(self.name, objects))
 
-    def add(self, template: str, *objects: Any) -> None:
+    def add(self, template: str, *objects: object) -> None:
         self.lines.append(self.fill(template, *objects))
 
     def include(self, other: Source, indent: str = "") -> None:

@@ -1,18 +1,16 @@
-import inspect
-
 import numpy as np
 import pytest
 
 from autograd import Tensor, jit
-from autograd.compiler import function
+from autograd.compiler import programs
 from autograd.tree import leaves
 
 
 @pytest.fixture
 def compilations(monkeypatch):
     """A list that grows by one for each program that is compiled."""
-    made, compile = [], function.compiled_entry
-    monkeypatch.setattr(function, "compiled_entry", lambda recording: made.append(1) or compile(recording))
+    made, compile = [], programs.compiled_entry
+    monkeypatch.setattr(programs, "compiled_entry", lambda recording: made.append(1) or compile(recording))
     return made
 
 
@@ -42,8 +40,7 @@ def native():
     def compile(f, *args, **kwargs):
         compiled = jit(f)
         compiled(*args, **kwargs), compiled(*args, **kwargs)
-        versions = inspect.getclosurevars(compiled).nonlocals["versions"]
-        versions.call = lambda *_: pytest.fail("this call was not compiled")
+        compiled.programs.call = lambda *_: pytest.fail("this call was not compiled")
         return compiled
 
     return compile

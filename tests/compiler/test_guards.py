@@ -14,7 +14,7 @@ import numpy as np
 import pytest
 
 from autograd import JitError, Tensor, grad, jit, no_grad
-from autograd.compiler.function import PROGRAMS
+from autograd.compiler.programs import MAX_PROGRAMS
 
 SCALE = 2.0
 COUNT = 0
@@ -217,8 +217,8 @@ def effects():
         (lambda x: x if generator.random() < 2 else -x, "generator"),
         (lambda x: x if python.random() < 2 else -x, "python"),
         (lambda x: x * (next(numbers) < 100), "numbers is an iterator"),
-        (lambda x: x + time.perf_counter_ns(), "did different things"),
-        (lambda x: x + np.random.default_rng().random(), "did different things"),
+        (lambda x: x + time.perf_counter_ns(), "reads a clock"),
+        (lambda x: x + np.random.default_rng().random(), "without a seed"),
     ]
 
 
@@ -246,14 +246,14 @@ def test_data_that_takes_longer_to_check_than_to_use_is_read_eagerly(compilation
 
 
 def test_the_cache_is_bounded(monkeypatch):
-    monkeypatch.setattr("autograd.compiler.function.FREE_TRACES", 1000)
+    monkeypatch.setattr("autograd.compiler.programs.FREE_TRACES", 1000)
     f, alive = jit(lambda x, model: x * model.own), weakref.WeakSet()
-    for _ in range(PROGRAMS + 20):
+    for _ in range(MAX_PROGRAMS + 20):
         model = Model()
         alive.add(model)
         assert [f(1.0, model) for _ in range(3)] == [2] * 3
     gc.collect()
-    assert len(alive) == PROGRAMS
+    assert len(alive) == MAX_PROGRAMS
 
 
 def test_a_parameter_that_was_skipped_while_it_was_frozen():

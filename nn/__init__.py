@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from autograd.extend import register_library
 
-from . import init
+from . import init, randomness
 from .functions import leaky_relu, log_softmax, relu, sigmoid, softmax, softplus, tanh
 from .layers import (
     MLP,
@@ -44,7 +44,11 @@ if TYPE_CHECKING:
     from .training.prediction import predict
     from .training.validation import Scores, cross_validate
 
-register_library(__name__, state_advice='Declare it in its Module\'s class, as buffers = ("{name}",)')
+register_library(
+    __name__,
+    state_advice='Declare it in its Module\'s class, as buffers = ("{name}",)',
+    generator=randomness.generator,
+)
 
 # These are loaded on first use, so that importing the layers stays quick.
 _MODULES = {

@@ -21,7 +21,7 @@ from typing import Any
 
 import numpy as np
 
-from ..libraries import is_ours, package_of
+from ..libraries import LIBRARIES, is_ours, package_of
 from ..mode import MODE
 from ..program.tracing import Traced
 from ..reflection import ABSENT, names_in, neighbours_in, owner
@@ -154,7 +154,12 @@ class Watch:
     def __init__(self, function: Callable[..., Any], guards: Guards) -> None:
         self.function, self.guards = function, guards
         self.checks = {id(code): check for code in guards.code if (check := _check_for(code))}
-        self.needed = bool(self.checks) or _names_a_suspect(guards)
+        self.libraries = {
+            name: library.generator()
+            for name, library in LIBRARIES.items()
+            if library.generator and id(library.generator) in guards.reached
+        }
+        self.needed = bool(self.checks or self.libraries) or _names_a_suspect(guards)
         self.generators = self._generators() if self.needed else []
         self.start = self.states = self._states()
         self.in_host = False  # what a Host or a primitive does is done on every call
@@ -163,7 +168,7 @@ class Watch:
     def _generators(self) -> list[tuple[str, Any]]:
         shared = [("np.random", np.random.rand.__self__), ("random", random.random.__self__)]  # type: ignore[attr-defined]
         named = [(label, x) for label, x, _ in self.guards.generators]
-        found = {id(x): (label, x) for label, x in named + shared}
+        found = {id(x): (label, x) for label, x in (*named, *shared, *self.libraries.items())}
         if any(("random", "seed") in neighbours_in(code) for code in self.guards.code):
             # Every call then leaves it in one state, which can be guarded like any other.
             for label, x in shared:
@@ -237,8 +242,12 @@ class Watch:
             self.guards.add(f"os.environ[{key!r}]", "{0}.get({1}) == {2}", environ, key, environ.get(key))
 
     def _check_generators(self) -> None:
-        for (label, _), before, now in zip(self.generators, self.states, self._states()):
-            if before != now:
+        for (label, x), before, now in zip(self.generators, self.states, self._states()):
+            if before == now:
+                continue
+            if self.libraries.get(label) is x:  # a first call may make layers, so only the next is refused
+                self.guards.add(f"the random state of {label}", "False", always=False)
+            else:
                 self._refuse(f"draws random numbers from {label}")
 
     def _refuse(self, what: str | None) -> None:

@@ -217,12 +217,13 @@ def _holds_a_graph(guard: Guard) -> bool:
 
 def _changes_on_every_call(changed: list[Guard]) -> JitError:
     guard = next((guard for guard in changed if guard.attribute), changed[0])
-    advice = "Keep a number or an array that changes in a Tensor, and set its .data"
+    advice = "A number or an array that is to change can be kept in a Tensor, whose .data may be set"
     for cls in type(guard.objects[0]).__mro__ if guard.attribute else ():
-        advice = LIBRARIES.get(package_of(cls.__module__), "").format(name=guard.objects[1]) or advice
+        if library := LIBRARIES.get(package_of(cls.__module__)):
+            advice = library.state_advice.format(name=guard.objects[1]) or advice
     return JitError(
         f"the function changes {guard.label} on every call, and compiled code would not. {advice}. "
-        "Or do that outside it: pass counts in, and return what is to be kept"
+        "Or do that outside it: pass counts and random numbers in, and return what is to be kept"
     )
 
 

@@ -218,3 +218,42 @@ def test_a_running_mean_is_told_how_to_be_declared(plain):
     f = jit(Centre())
     with pytest.raises(JitError, match=r'buffers = \("running",\)'):
         f(np.ones(2)), f(np.ones(2))
+
+
+def test_a_coin_from_nn_is_refused():
+    f = jit(lambda x: x if nn.init.uniform((1, 1))[0, 0] < 1 else -x)
+    with pytest.raises(JitError, match="the random state of nn"):
+        f(1.0), f(1.0)
+
+
+def test_a_first_call_may_make_layers(compilations, alike):
+    def run(wrap):
+        nn.seed(0)
+        made = []
+
+        def f(x):
+            if not made:
+                made.append(nn.MLP([2, 3, 1], dropout=0.5))
+            return made[0](x).data
+
+        f = wrap(f)
+        return [f(np.ones((4, 2))) for _ in range(6)]
+
+    alike(run(jit), run(lambda f: f))
+    assert len(compilations) == 1
+
+
+def test_a_transform_that_is_an_object_is_followed(monkeypatch):
+    class Scaled:
+        __module__ = "autograd.transforms"
+
+        def __call__(self, x):
+            return self.factor * self.__wrapped__(x)
+
+    scaled = functools.update_wrapper(Scaled(), lambda x: x * SEED)
+    scaled.factor, f = 1, jit(scaled)
+    assert [f(1.0) for _ in range(3)] == [3] * 3
+    monkeypatch.setitem(globals(), "SEED", 4)
+    assert [f(1.0) for _ in range(3)] == [4] * 3
+    scaled.factor = 2
+    assert f(1.0) == 8

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from autograd.extend import register_library
 
-from . import init, randomness
+from . import init, randomness, schedules
 from .functions import leaky_relu, log_softmax, relu, sigmoid, softmax, softplus, tanh
 from .layers import (
     MLP,
@@ -27,11 +27,14 @@ from .losses import (
     binary_cross_entropy_with_logits,
     cross_entropy,
     half_squared_error,
+    hinge_loss,
+    huber_loss,
+    l1_loss,
     mse,
 )
 from .metrics import accuracy, r2
 from .module import Module, Parameter
-from .optimizers import SGD, Adam, Optimizer
+from .optimizers import SGD, Adam, AdamW, Optimizer, RMSprop, clip_grad_norm_
 from .randomness import seed
 
 if TYPE_CHECKING:
@@ -41,6 +44,7 @@ if TYPE_CHECKING:
     from .training.diagnosis import Diagnosis
     from .training.fitting import TrainingWarning, fit
     from .training.history import History
+    from .training.objective import evaluate
     from .training.prediction import predict
     from .training.validation import Scores, cross_validate
 
@@ -55,6 +59,7 @@ _MODULES = {
     "training.data": ["batches", "kfold", "split"],
     "training.diagnosis": ["Diagnosis"],
     "training.history": ["History"],
+    "training.objective": ["evaluate"],
     "training.prediction": ["predict"],
     "saving": ["load", "save"],
     "training.fitting": ["TrainingWarning", "fit"],
@@ -67,6 +72,7 @@ for _former in ("diagnosis", "history", "networks", "scalers", "validation"):
 
 __all__ = [
     "Adam",
+    "AdamW",
     "Diagnosis",
     "Dropout",
     "History",
@@ -77,6 +83,7 @@ __all__ = [
     "Module",
     "Optimizer",
     "Parameter",
+    "RMSprop",
     "ReLU",
     "SGD",
     "Scores",
@@ -91,12 +98,17 @@ __all__ = [
     "batches",
     "binary_cross_entropy",
     "binary_cross_entropy_with_logits",
+    "clip_grad_norm_",
     "cross_entropy",
     "cross_validate",
+    "evaluate",
     "fit",
     "half_squared_error",
+    "hinge_loss",
+    "huber_loss",
     "init",
     "kfold",
+    "l1_loss",
     "leaky_relu",
     "load",
     "log_softmax",
@@ -105,6 +117,7 @@ __all__ = [
     "r2",
     "relu",
     "save",
+    "schedules",
     "seed",
     "sigmoid",
     "softmax",

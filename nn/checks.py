@@ -46,3 +46,15 @@ def within(name: str, x: Any, below: float = np.inf) -> float:
         limit = "" if below == np.inf else f" and below {below:g}"
         raise ValueError(f"{name} must be a finite number, at least 0{limit}, not {x!r}")
     return float(x)
+
+
+def aligned(y: Any, shape: tuple[int, ...], what: str, output_shape: tuple[int, ...] | None = None) -> Any:
+    """`y` in `shape`. Only `(m,)` against `(m, 1)` or `(1, m)` is mended: broadcasting hides slips."""
+    if y.shape == shape:
+        return y
+    short, long = sorted((y.shape, shape), key=len)
+    if len(short) < 2 and long in ((*short, 1), (1, *short), (1, 1) if not short else None):
+        return y.reshape(shape)
+    raise ValueError(
+        f"an output of shape {output_shape or shape} needs {what} of shape {shape}, not {y.shape}"
+    )

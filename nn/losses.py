@@ -14,8 +14,11 @@ from numpy.lib.array_utils import normalize_axis_index
 from autograd import Tensor, extend
 from autograd.extend import Operand, check, peek
 
-from .checks import operand, refuse_entry, require
+from .checks import aligned, operand, refuse_entry, require, within
 from .functions import log_softmax
+from .sources import require_logits, squashing
+
+IGNORED = -100  # the label that does not count, unless another is named
 
 
 def mse(output: Any, target: Any, reduction: str = "mean", *, sample_weight: Any = None) -> Any:
@@ -30,13 +33,53 @@ def half_squared_error(
     return _reduce(_error(output, target) ** 2 / 2, reduction, sample_weight)
 
 
+def l1_loss(output: Any, target: Any, reduction: str = "mean", *, sample_weight: Any = None) -> Any:
+    """The absolute error, `abs(a - y)`."""
+    return _reduce(abs(_error(output, target)), reduction, sample_weight)
+
+
+def huber_loss(
+    output: Any, target: Any, reduction: str = "mean", delta: float = 1.0, *, sample_weight: Any = None
+) -> Any:
+    """`(a - y)**2 / 2` up to an error of `delta`, and a straight line beyond it, so outliers count less."""
+    if not (delta := within("delta", delta)):
+        raise ValueError("delta must be above 0: for the absolute error there is l1_loss")
+    error = _error(output, target)
+    slope = np.clip(error, -delta, delta)
+    return _reduce(slope * (error - slope / 2), reduction, sample_weight)
+
+
+def hinge_loss(
+    output: Any, target: Any, reduction: str = "mean", *, margin: float = 1.0, sample_weight: Any = None
+) -> Any:
+    """The loss of a support vector machine.
+
+    With a score per target, which is -1 or 1 (or 0 for -1), it is `max(0, margin - y * a)`. With a score per
+    class and a label, it is the sum of `max(0, margin - a[y] + a[c])` over the other classes, divided by the
+    number of classes.
+    """
+    a, y, margin = operand(output), peek(operand(target)), within("margin", margin)
+    if a.ndim and a.shape[-1] > 1 and y.size * a.shape[-1] == a.size:
+        onehot, ignored = _onehot(y, a.shape, a.ndim - 1, IGNORED)
+        gaps = margin + a - np.where(onehot, a, 0).sum(-1, keepdims=True)
+        return _reduce(_hinge(gaps, onehot).mean(-1), reduction, sample_weight, ~ignored)
+    y = aligned(y, a.shape, "targets")
+    require((y == 1) | (y == 0) | (y == -1), "hinge_loss takes targets of -1 and 1, or of 0 and 1", y)
+    return _reduce(_hinge(margin - np.where(y == 1, a, -a), False), reduction, sample_weight)
+
+
+def _hinge(gaps: Any, skipped: Any) -> Any:
+    """`max(0, gaps)`, with no slope at 0: an example on the margin is left alone."""
+    return np.where((peek(gaps) <= 0) | skipped, 0, gaps)
+
+
 def binary_cross_entropy(
     output: Any, target: Any, reduction: str = "mean", *, sample_weight: Any = None, class_weight: Any = None
 ) -> Any:
     """The log loss of probabilities, `-(y*log(a) + (1-y)*log(1-a))`. It is finite for a sigmoid's output."""
     a = operand(output)
     y = _binary_target(target, a)
-    if not extend.squashed_by(a):
+    if not squashing(a):
         values = peek(a)
         # NaN passes: it comes from a diverging model, not from a wrong call.
         check((values < 0) == (values > 1), _not_probabilities, values)
@@ -48,6 +91,7 @@ def binary_cross_entropy_with_logits(
 ) -> Any:
     """The log loss of `sigmoid(logits)`."""
     z = operand(logits)
+    require_logits(z, "binary_cross_entropy_with_logits")
     y = _binary_target(target, z)
     return _reduce_binary(extend.logit_loss, z, y, reduction, sample_weight, class_weight)
 
@@ -60,25 +104,48 @@ def cross_entropy(
     axis: int = -1,
     sample_weight: Any = None,
     class_weight: Any = None,
+    ignore_index: int = IGNORED,
+    label_smoothing: float = 0.0,
 ) -> Any:
-    """The log loss of `softmax(logits, axis)`. `target` holds labels from 0, or a probability per logit."""
+    """The log loss of `softmax(logits, axis)`. `target` holds labels from 0, or a probability per logit.
+
+    ignore_index: a label that does not count, neither in the sum nor in the mean, such as that of padding.
+    label_smoothing: the share of each target that is spread evenly over all the classes.
+    """
     z, y = operand(logits), operand(target)
+    require_logits(z, "cross_entropy")
     if not z.ndim or z.shape[axis] < 2:
         raise ValueError(
             f"cross_entropy needs a logit per class along axis {axis}, but the shape is {z.shape}: "
             "for a single logit use binary_cross_entropy_with_logits"
         )
+    if not (isinstance(label_smoothing, int | float | np.floating) and 0 <= label_smoothing <= 1):
+        raise ValueError(f"label_smoothing must be a number from 0 to 1, not {label_smoothing!r}")
     axis = normalize_axis_index(axis, z.ndim)
-    k = z.shape[axis]
+    k, weights = z.shape[axis], None
     if y.shape == z.shape:
-        shares, losses = peek(y), _loss_of_shares(z, y, axis)
+        shares, losses = y, _loss_of_shares(z, y, axis)
     else:
-        shares = _onehot(peek(y), z.shape, axis)
+        shares, ignored = _onehot(peek(y), z.shape, axis, ignore_index)
+        if isinstance(ignored, Operand) or ignored.any():
+            weights = ~ignored
+            z = np.where(np.expand_dims(ignored, axis), 0, z)  # so that not even a NaN there counts
         losses = extend.class_loss(z, _named(shares, "onehot", z), axis=(axis,))
     by_class = None
     if class_weight is not None:
-        by_class = (class_weights(class_weight, k).reshape(_classes(z.shape, axis).shape) * shares).sum(axis)
-    return _reduce(losses, reduction, sample_weight, by_class)
+        by_class = class_weights(class_weight, k).reshape(_classes(z.shape, axis).shape)
+        weights = (by_class * shares).sum(axis)
+    if not label_smoothing:
+        return _reduce(losses, reduction, sample_weight, weights)
+
+    # As in PyTorch, each class's part of the spread has that class's weight, and not the target's.
+    smoothing, log_p = float(label_smoothing), log_softmax(z, axis)
+    spread = -(log_p if by_class is None else log_p * by_class.astype(log_p.dtype)).mean(axis)
+    if weights is None:
+        return _reduce((1 - smoothing) * losses + smoothing * spread, reduction, sample_weight)
+    own, counted = weights.astype(losses.dtype), peek(shares).any(axis)
+    weighted = (1 - smoothing) * own * losses + smoothing * np.where(counted, spread, 0)
+    return _reduce(weighted, reduction, sample_weight, weights, applied=True)
 
 
 def _classes(shape: tuple[int, ...], axis: int) -> Any:
@@ -87,13 +154,14 @@ def _classes(shape: tuple[int, ...], axis: int) -> Any:
     return classes.reshape((-1,) + (1,) * later) if later else classes
 
 
-def _onehot(y: Any, shape: tuple[int, ...], axis: int) -> Any:
+def _onehot(y: Any, shape: tuple[int, ...], axis: int, ignore_index: int) -> tuple[Any, Any]:
+    """Where each label's class is, and which labels are ignored. Those have no class."""
     before, k, after = shape[:axis], shape[axis], shape[axis + 1 :]
     labels = aligned(y, before + after, "labels", shape)
-    onehot = labels.reshape((*before, 1, *after)) == _classes(shape, axis)
+    onehot, ignored = labels.reshape((*before, 1, *after)) == _classes(shape, axis), labels == ignore_index
     known = onehot.any(axis) if labels.dtype.kind == "f" else (labels >= 0) & (labels < k)
-    require(known, f"with {k} outputs a label must be a whole number from 0 to {k - 1}", labels)
-    return onehot
+    require(known | ignored, f"with {k} outputs a label must be a whole number from 0 to {k - 1}", labels)
+    return onehot & ~np.expand_dims(ignored, axis) if 0 <= ignore_index < k else onehot, ignored
 
 
 def _loss_of_shares(z: Any, y: Any, axis: int) -> Any:
@@ -112,18 +180,6 @@ def _loss_of_shares(z: Any, y: Any, axis: int) -> Any:
 def _named(x: Any, name: str, output: Any) -> Any:
     """An array that is made here, and not by the user, needs a name for pictures and formulas."""
     return Tensor(x, name=name) if isinstance(output, Tensor) and x.ndim and not isinstance(x, Tensor) else x
-
-
-def aligned(y: Any, shape: tuple[int, ...], what: str, output_shape: tuple[int, ...] | None = None) -> Any:
-    """`y` in `shape`. Only `(m,)` against `(m, 1)` or `(1, m)` is mended: broadcasting hides slips."""
-    if y.shape == shape:
-        return y
-    short, long = sorted((y.shape, shape), key=len)
-    if len(short) < 2 and long in ((*short, 1), (1, *short), (1, 1) if not short else None):
-        return y.reshape(shape)
-    raise ValueError(
-        f"an output of shape {output_shape or shape} needs {what} of shape {shape}, not {y.shape}"
-    )
 
 
 def _like(y: Any, output: Any) -> Any:
@@ -188,7 +244,9 @@ def _reduce_binary(loss: Any, x: Any, y: Any, reduction: str, by_example: Any, c
     return _reduce(loss(x, y), reduction, by_example, by_class)
 
 
-def _reduce(losses: Any, reduction: str, by_example: Any, weights: Any = None) -> Any:
+def _reduce(losses: Any, reduction: str, by_example: Any, weights: Any = None, applied: bool = False) -> Any:
+    """The mean, the sum or all of the weighted `losses`. They may have had `weights` `applied` already."""
+    factor = None if applied else weights
     if by_example is not None:
         w, shape = checked_weights(by_example, "sample_weight"), losses.shape
         if w.ndim == 1 and w.shape == shape[:1]:
@@ -196,14 +254,14 @@ def _reduce(losses: Any, reduction: str, by_example: Any, weights: Any = None) -
         elif w.ndim != len(shape) or any(n not in (1, m) for n, m in zip(w.shape, shape)):
             w = aligned(w, shape, "sample_weight")
         weights = w if weights is None else w * weights
-    if weights is not None:
-        weights = weights.astype(losses.dtype)
-        losses = losses * _named(weights, "weights", losses)
+        factor = w if applied else weights
+    if factor is not None:
+        losses = losses * _named(factor.astype(losses.dtype), "weights", losses)
 
     if reduction == "mean":
         if weights is None:
             return losses.mean() if losses.ndim else losses
-        mean_weight = weights.mean()
+        mean_weight = weights.astype(losses.dtype).mean()
         return losses.mean() / (mean_weight + (mean_weight == 0))  # no weight at all, no loss
     if reduction == "sum":
         return losses.sum()

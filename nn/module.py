@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 import functools
-from collections import deque
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
 from autograd import Tensor
-from autograd.extend import mark, read, scope
+from autograd.extend import Cell, mark, read, scope, varies
 
+from .buffers import declare_buffers
+from .members import Pairs, contents, function_name, is_function, is_setting, search
 from .naming import Numbering
+from .tables import Columns, same_columns
 
 
 class Parameter(Tensor):
@@ -24,80 +26,122 @@ class Parameter(Tensor):
     def __init__(
         self, data: Any, requires_grad: bool = True, name: str | None = None, dtype: Any = None
     ) -> None:
-        super().__init__(read(data), requires_grad, name, dtype)
+        super().__init__(read(data, "nn.Parameter"), requires_grad, name, dtype)
+
+
+def is_parameter(x: object) -> bool:
+    return isinstance(x, Parameter) or (isinstance(x, Tensor) and x.requires_grad and x.is_leaf)
+
+
+class Built(NamedTuple):
+    """What a module's constructor left, as opposed to what its calls have stored since."""
+
+    data: frozenset[str] = frozenset()  # the paths of its Tensors, arrays and functions
+    trained: frozenset[str] = frozenset()  # those that required a gradient
+    settings: tuple[tuple[str, Any], ...] = ()
 
 
 class Module:
     """Subclass it, keep parameters and layers in attributes, lists or dicts, and write `forward`."""
 
     training = True
-    feature_names: tuple[Any, ...] = ()  # the columns of the DataFrame, if any, that `fit` last saw
+    feature_names: Columns = ()  # the columns of the DataFrame, if any, that it was fitted on
     buffers: ClassVar[tuple[str, ...]] = ()  # attributes with arrays that are saved, but not trained
+    # Attributes that do not decide what a trained model predicts, so that a saved file need not agree.
+    training_settings: ClassVar[tuple[str, ...]] = ()
+    _built = Built()
+    _cells: Mapping[str, Cell] = {}  # the values of the buffers
 
     def __init_subclass__(cls) -> None:
-        """Number a model's layers once it is built, so that two networks inside it do not both have a W1."""
+        declare_buffers(cls, cls.buffers)
         if init := vars(cls).get("__init__"):
 
             @functools.wraps(init)
             def build(self: Module, *args: Any, **kwargs: Any) -> None:
                 init(self, *args, **kwargs)
-                if type(self).__init__ is build and next(self.children(), None) is not None:
-                    self._number(Numbering())
+                if type(self).__init__ is build:
+                    self._built = _as_built(self)
+                    if next(self.children(), None) is not None:
+                        self._number(Numbering())  # so that two networks inside do not both have a W1
 
             cls.__init__ = build  # type: ignore[method-assign, assignment]
 
     def forward(self, *args: Any, **kwargs: Any) -> Any:
+        """What the model computes. Call the model itself, as `model(x)`, to run it."""
         raise NotImplementedError(f"{type(self).__name__} needs a forward(self, x) method")
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        if self.feature_names:
+            same_columns(next(iter(args or kwargs.values()), None), "X", self.feature_names)
         start = mark()
         out = self.forward(*args, **kwargs)
         scope(out, type(self).__name__, start)
         return out
 
+    def __setattr__(self, name: str, value: Any) -> None:
+        _check_replacement(self, name, value)
+        object.__setattr__(self, name, value)
+
+    def __setstate__(self, state: Any) -> None:
+        """Through the attributes, since a pickle of version 0.1 holds buffers as plain ones."""
+        for part in state if isinstance(state, tuple) else (state,):  # the second is for __slots__
+            for name, value in (part or {}).items():
+                object.__setattr__(self, name, value)
+        if self._cells:  # a shallow copy updates buffers of its own
+            self._cells = {name: Cell(cell.value) for name, cell in self._cells.items()}
+
     # What it holds
 
-    def _attributes(self) -> Iterable[tuple[Any, Any]]:
-        return vars(self).items()
+    def _attributes(self) -> Pairs:
+        return [pair for pair in vars(self).items() if pair[0] not in _BOOKKEEPING]
 
-    def _members(self) -> Iterator[tuple[str, Module | Tensor]]:
-        return _search(self._attributes(), "", set())
-
-    def _walk(self, prefix: str = "", above: tuple[int, ...] = ()) -> Iterator[tuple[str, Module | Tensor]]:
-        """Every module and parameter from here down, once for each path to it."""
+    def _walk(
+        self, wanted: Callable[[Any], bool], prefix: str = "", above: tuple[int, ...] = ()
+    ) -> Iterator[tuple[str, Any]]:
+        """Every module from here down, and what else is `wanted`, once for each path to it."""
         yield prefix[:-1], self
         above += (id(self),)
-        for name, member in self._members():
-            if isinstance(member, Tensor):
-                yield prefix + name, member
-            elif id(member) not in above:  # a layer may refer back to its model
-                yield from member._walk(f"{prefix}{name}.", above)
+        for path, item, *_ in search(
+            self._attributes(), lambda x: isinstance(x, Module) or wanted(x), _ordered
+        ):
+            if not isinstance(item, Module):
+                yield prefix + path, item
+            elif id(item) not in above:  # a layer may refer back to its model
+                yield from item._walk(wanted, f"{prefix}{path}.", above)
 
-    def _distinct(self, kind: type) -> list[tuple[str, Any]]:
+    def _distinct(self, wanted: Callable[[Any], bool]) -> list[tuple[str, Any]]:
         found: dict[int, tuple[str, Any]] = {}
-        for path, member in self._walk():
-            if isinstance(member, kind):
-                found.setdefault(id(member), (path, member))
+        for path, item in self._walk(wanted):
+            if wanted(item):
+                found.setdefault(id(item), (path, item))
         return list(found.values())
 
     def named_parameters(self) -> list[tuple[str, Tensor]]:
         """Each parameter once, with its path, such as "0.weight"."""
-        return self._distinct(Tensor)
+        for prefix, module in self.named_modules():
+            for path, x, *_ in search(module._attributes(), lambda x: isinstance(x, Tensor)):
+                if path in module._built.trained and not x.is_leaf and not varies(x):
+                    raise _no_parameter(f"{prefix}.{path}".lstrip("."))
+        return self._distinct(is_parameter)
 
     def parameters(self) -> list[Tensor]:
+        """Each parameter once, as an optimizer takes them."""
         return [p for _, p in self.named_parameters()]
 
     def named_modules(self) -> list[tuple[str, Module]]:
         """This module and each one inside it, once, with its path."""
-        return self._distinct(Module)
+        return self._distinct(_is_module)
 
     def modules(self) -> list[Module]:
+        """This module and each one inside it, once."""
         return [module for _, module in self.named_modules()]
 
     def children(self) -> Iterator[Module]:
-        return (member for _, member in self._members() if isinstance(member, Module))
+        """The modules that it holds itself."""
+        return (found.item for found in search(self._attributes(), _is_module, _ordered))
 
     def zero_grad(self) -> None:
+        """Clear each parameter's gradient."""
         for p in self.parameters():
             p.grad = None
 
@@ -109,13 +153,13 @@ class Module:
     # Modes
 
     def train(self, mode: bool = True) -> Self:
-        """Turn dropout on, here and in every layer inside."""
+        """Turn dropout and the updating of running statistics on, here and in every layer inside."""
         for module in self.modules():
             module.training = bool(mode)
         return self
 
     def eval(self) -> Self:
-        """Turn dropout off."""
+        """Turn them off."""
         return self.train(False)
 
     @contextmanager
@@ -143,77 +187,84 @@ class Module:
 
     # State
 
-    def _slots(self) -> dict[str, Tensor | tuple[Module, str]]:
-        slots: dict[str, Tensor | tuple[Module, str]] = {}
-        for path, member in self._walk():
-            if isinstance(member, Tensor):
-                slots[path] = member
-            else:
-                slots |= {f"{path}.{name}".lstrip("."): (member, name) for name in member.buffers}
-        return slots
-
     def state_dict(self) -> dict[str, Any]:
-        """Copies of the parameters and buffers, as arrays, under PyTorch's names."""
-        values = {key: _value(slot) for key, slot in self._slots().items()}
-        return {key: np.array(value, order="C") for key, value in values.items() if value is not None}
+        """Copies of the parameters, buffers and constant Tensors, as arrays, under PyTorch's names."""
+        from .state import state_of
+
+        return state_of(self)
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Take over the values in `state`: all of them or, if one does not fit, none."""
-        slots = self._slots()
-        values = {key: np.array(read(value)) for key, value in state.items()}
-        faults = [f"{key} is not in the model" for key in values if key not in slots]
-        for key, slot in slots.items():
-            old, new = _value(slot), values.get(key)
-            if new is None:
-                faults += [f"{key} is missing"] if old is not None else []
-            elif new.dtype.kind not in "fiub":
-                faults.append(f"{key} holds {new.dtype}, not real numbers")
-            elif old is not None and new.shape != np.shape(old):
-                faults.append(f"{key} has shape {new.shape}, but the model's has {np.shape(old)}")
-            elif isinstance(slot, Tensor):
-                values[key] = new.astype(slot.dtype, copy=False)
-        for path, module in self.named_modules():
-            given = [f"{path}.{name}".lstrip(".") in values for name in module.buffers]
-            faults += module._buffer_faults(path, values) if any(given) else []
-        if faults:
-            raise ValueError(f"this state does not fit the model: {'; '.join(dict.fromkeys(faults))}")
-        for key, value in values.items():
-            slot = slots[key]
-            if isinstance(slot, Tensor):
-                slot.data = value
-            else:
-                setattr(*slot, value)
+        from .state import restoring
 
-    def _buffer_faults(self, path: str, values: Mapping[str, Any]) -> list[str]:
-        """A module's buffers come together, even if it has none yet to compare them with."""
-        keys = [f"{path}.{name}".lstrip(".") for name in self.buffers]
-        return [f"{key} is missing" for key in keys if key not in values]
+        restoring(self, state)()
 
     def _settings(self) -> str:
         return ""
 
+    def _functions(self) -> Iterator[tuple[str, Any]]:
+        """The plain functions that serve it as layers."""
+        for path, f, _, key in search(self._attributes(), is_function):
+            is_own = isinstance(key, int) or path in self._built.data
+            if is_own and path not in (*_NOT_SETTINGS, *self.training_settings):
+                yield path, f
+
     def __repr__(self) -> str:
-        layers = [(path, module) for path, module in self.named_modules() if path]
-        lines = [f"  {path}: {type(module).__name__}({module._settings()})\n" for path, module in layers]
+        layers = {path for path, _ in with_functions(self._walk(_is_module))}
+        lines = [
+            f"  {path}: {f'{type(x).__name__}({x._settings()})' if _is_module(x) else function_name(x)}\n"
+            for path, x in self._walk(is_function)
+            if path and path in layers
+        ]
         inside = "\n" + "".join(lines) if lines else self._settings()
         return f"{type(self).__name__}({inside})"
 
 
-def _value(slot: Tensor | tuple[Module, str]) -> Any:
-    return read(slot) if isinstance(slot, Tensor) else getattr(*slot, None)
+_BOOKKEEPING = ("_built", "_cells", "feature_names")
+_NOT_SETTINGS = ("training", "init", "seed")
 
 
-def _is_member(x: Any) -> bool:
-    return isinstance(x, Module | Parameter) or (isinstance(x, Tensor) and x.requires_grad and x.is_leaf)
+def with_functions(modules: Iterable[tuple[str, Module]]) -> Iterator[tuple[str, Any]]:
+    """These modules, and the plain functions that serve them as layers, by path."""
+    for prefix, module in modules:
+        yield prefix, module
+        yield from ((f"{prefix}.{path}".lstrip("."), f) for path, f in module._functions())
 
 
-def _search(items: Iterable[tuple[Any, Any]], prefix: str, inside: set[int]) -> Iterator[tuple[str, Any]]:
-    """The modules and parameters among `items`, however deep in lists and dicts."""
-    for key, item in items:
-        if _is_member(item):
-            yield f"{prefix}{key}", item
-        elif isinstance(item, Mapping | list | tuple | deque) and id(item) not in inside:
-            pairs = item.items() if isinstance(item, Mapping) else enumerate(item)
-            yield from _search(pairs, f"{prefix}{key}.", inside | {id(item)})
-        elif isinstance(item, set | frozenset) and any(map(_is_member, item)):
-            raise TypeError(f"{prefix}{key} is a set, which has no order to save layers in: use a list")
+def settings_of(module: Module) -> dict[str, Any]:
+    """Its public attributes that hold numbers or texts, but for those that only matter in training."""
+    skipped = (*_NOT_SETTINGS, *module.training_settings)
+    pairs = [(name, x.item() if isinstance(x, np.generic) else x) for name, x in module._attributes()]
+    public = [(name, x) for name, x in pairs if isinstance(name, str) and name[0] != "_"]
+    return {name: x for name, x in public if name not in skipped and is_setting(x)}
+
+
+def _as_built(module: Module) -> Built:
+    found = list(search(module._attributes(), lambda x: isinstance(x, Tensor | np.ndarray) or is_function(x)))
+    trained = [path for path, x, *_ in found if isinstance(x, Tensor) and x.requires_grad]
+    return Built(frozenset(x.path for x in found), frozenset(trained), tuple(settings_of(module).items()))
+
+
+def _is_module(x: object) -> bool:
+    return isinstance(x, Module)
+
+
+def _ordered(x: object) -> Pairs:
+    if isinstance(x, set | frozenset) and any(_is_module(item) or is_parameter(item) for item in x):
+        raise TypeError("a model holds layers in a set, which has no order to save them in: use a list")
+    return contents(x)
+
+
+def _check_replacement(module: Module, name: str, value: Any) -> None:
+    """Inside `grad`, a function of the argument may stand in for a parameter, and pass the gradient on."""
+    old = vars(module).get(name)
+    guarded = isinstance(old, Parameter) or (name in module._built.trained and is_parameter(old))
+    if guarded and not (value is None or is_parameter(value) or _is_module(value) or varies(value)):
+        raise _no_parameter(name)
+
+
+def _no_parameter(name: str) -> TypeError:
+    return TypeError(
+        f"{name} would never be trained, since a computed Tensor or an array is no parameter: change a "
+        f"parameter's values as {name}.data = ..., or make a new one as nn.Parameter(...)"
+    )

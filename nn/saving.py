@@ -16,8 +16,11 @@ import numpy as np
 from .layers.dropout import random_generators
 from .module import Module
 from .optimizers import Optimizer
+from .state import State, restoring, state_of
+from .structure import adopt, differences, structure_of
 
-VERSION = "1"
+VERSION = "2"
+READABLE = ("1", VERSION)
 OPTIMIZER = "optimizer/"  # the start of the keys of its state
 M = TypeVar("M", bound=Module)
 
@@ -27,7 +30,12 @@ def save(model: Module, path: str | os.PathLike[str], *, optimizer: Optimizer | 
     from safetensors.numpy import save as serialize
 
     _check_model(model, "save")
-    arrays, metadata = model.state_dict(), {"chainrule.version": VERSION}
+    arrays = state_of(model, whole=True)
+    metadata = {
+        "chainrule.version": VERSION,
+        "chainrule.layers": json.dumps(structure_of(model)),
+        "chainrule.extras": json.dumps(arrays.extras),
+    }
     if optimizer is not None:
         arrays |= {OPTIMIZER + key: value for key, value in optimizer.state_dict().items()}
         states = {name: rng.bit_generator.state for name, rng in random_generators(model).items()}
@@ -45,17 +53,24 @@ def load(model: M, path: str | os.PathLike[str], *, optimizer: Optimizer | None 
     _check_model(model, "load")
     arrays, metadata = _read(path)
     resumed = {key.removeprefix(OPTIMIZER): arrays.pop(key) for key in [*arrays] if key.startswith(OPTIMIZER)}
+    state, layers = State(arrays), json.loads(metadata.get("chainrule.layers", "{}"))
+    state.extras = json.loads(metadata.get("chainrule.extras", "{}"))
     try:
-        if optimizer is None:
-            model.load_state_dict(arrays)
-            return model
-        states = _resumable(model, optimizer, resumed, metadata)
-        model.load_state_dict(arrays)
+        states = _resumable(model, optimizer, resumed, metadata) if optimizer else {}
+        put_back = restoring(model, state, whole=bool(layers))
+        if layers and (found := list(differences(model, layers))):
+            raise ValueError(
+                f"it was saved from another model: {'; '.join(found)}. To take its weights all the same, "
+                "write model.load_state_dict(safetensors.numpy.load_file(path))"
+            )
     except ValueError as error:
         raise ValueError(f"cannot load {path}: {error}") from None
-    optimizer.load_state_dict(resumed)
-    for name, rng in random_generators(model).items():
-        rng.bit_generator.state = states[name]
+    put_back()
+    adopt(model, layers)
+    if optimizer:
+        optimizer.load_state_dict(resumed)
+        for name, rng in random_generators(model).items():
+            rng.bit_generator.state = states[name]
     return model
 
 
@@ -91,9 +106,8 @@ def _resumable(model: Module, optimizer: Optimizer, state: dict[str, Any], metad
 
 def _digest(arrays: dict[str, Any], metadata: dict[str, str]) -> str:
     """safetensors notices a file that is cut short, but not one whose numbers have changed."""
-    texts = sorted(
-        item for item in metadata.items() if item[0] in ("chainrule.optimizer", "chainrule.random")
-    )
+    described = [f"chainrule.{name}" for name in ("extras", "layers", "optimizer", "random")]
+    texts = [(key, metadata[key]) for key in described if key in metadata]
     layout = [[key, arrays[key].dtype.name, arrays[key].shape] for key in sorted(arrays)]
     digest = hashlib.sha256(json.dumps([texts, layout]).encode())
     for key in sorted(arrays):
@@ -114,9 +128,9 @@ def _read(path: str | os.PathLike[str]) -> tuple[dict[str, Any], dict[str, str]]
     except (TypeError, AttributeError) as error:
         raise ValueError(f"cannot load {path}: NumPy lacks its number type, so save it as float32") from error
     if any(key.startswith("chainrule.") for key in metadata):
-        if (version := metadata.get("chainrule.version")) != VERSION:
+        if (version := metadata.get("chainrule.version")) not in READABLE:
             raise ValueError(
-                f"cannot load {path}: its format is version {version}, and this release reads {VERSION}"
+                f"cannot load {path}: its format is version {version}, and this release reads up to {VERSION}"
             )
         if metadata.get("chainrule.sha256") != _digest(arrays, metadata):
             raise ValueError(

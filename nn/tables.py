@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 import numbers
-from collections.abc import Sequence
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 
 from autograd.extend import read
 
+Columns = tuple[str | int, ...]
+
 
 def table(data: Any, name: str = "X", dtype: Any = None) -> Any:
     """`data` as a C-ordered array of finite numbers, one example per row. Errors name the row and column."""
-    array = _array(read(data), name)
+    array = _array(read(data, f"reading {name} as a table"), name)
     if not array.ndim:
         hint = ": call .toarray() on it" if hasattr(data, "toarray") else ""
         raise TypeError(f"{name} needs one row per example, but it is a {type(data).__name__}{hint}")
@@ -28,17 +30,6 @@ def table(data: Any, name: str = "X", dtype: Any = None) -> Any:
         advice = f"too large for {clean.dtype}" if np.isfinite(array[at]) else "fill it in, or drop the row"
         raise ValueError(f"{name} holds {found} in {_place(at, columns)}: {advice}")
     return clean
-
-
-def tables(arrays: Sequence[Any]) -> list[Any]:
-    """Several tables with the same rows."""
-    if not arrays:
-        raise TypeError("pass at least one array, such as X, or X and y")
-    names = ["X", "y", *(f"array {i + 1}" for i in range(2, len(arrays)))]
-    found = {name: table(array, name) for name, array in zip(names, arrays)}
-    same_length(found)
-    same_index(dict(zip(names, arrays)))
-    return list(found.values())
 
 
 def same_length(arrays: dict[str, Any]) -> None:
@@ -59,19 +50,32 @@ def same_index(frames: dict[str, Any]) -> None:
             )
 
 
-def column_names(data: Any) -> tuple[Any, ...]:
-    return tuple(getattr(data, "columns", ()))
+def column_names(data: Any) -> Columns:
+    return _names(
+        getattr(data, "columns", ()) if hasattr(data, "to_numpy") else getattr(data, "column_names", ())
+    )
 
 
-def same_columns(data: Any, name: str, expected: tuple[Any, ...]) -> None:
-    """Columns are taken by position too, so refuse a table in which a known one has moved."""
-    places = {column: i for i, column in enumerate(expected)}
-    for i, column in enumerate(column_names(data)):
-        if column in places and expected[i : i + 1] != (column,):
-            raise ValueError(
-                f"{column!r} is column {i} of {name}, but was column {places[column]} in training: "
-                "put the columns in that order, or call .to_numpy() to take them by position"
-            )
+def _names(labels: Iterable[Any]) -> Columns:
+    """Labels as a saved file can hold them."""
+    return tuple(int(label) if isinstance(label, numbers.Integral) else str(label) for label in labels)
+
+
+def same_columns(data: Any, name: str, expected: Columns) -> None:
+    """Columns are taken by position too, so refuse a table whose names say that they are others."""
+    given = column_names(data)
+    if not given and hasattr(data, "iloc") and set(_names(expected)) & set(map(str, data.index)):
+        given = _names(data.index)  # one row of a DataFrame
+    if not given or not expected or given == (expected := _names(expected)):
+        return
+    if expected == tuple(range(len(expected))) and set(given).isdisjoint(expected):
+        return  # it was fitted on columns that had no names
+    advice = "pass the columns of training, in their order, or call .to_numpy() to take them by position"
+    for i, (column, old) in enumerate(zip(given, expected)):
+        if column != old:
+            was = f"was column {expected.index(column)}" if column in expected else f"that was {old!r}"
+            raise ValueError(f"{column!r} is column {i} of {name}, but {was} in training: {advice}")
+    raise ValueError(f"{name} has {len(given)} columns, but there were {len(expected)} in training: {advice}")
 
 
 def labels_in(y: Any) -> Any:

@@ -18,6 +18,8 @@ from ..randomness import Masks, Seed, generator
 class Dropout(Module):
     """In training, sets each unit to 0 with probability `p` and scales the rest by `1 / (1 - p)`."""
 
+    training_settings = ("p",)
+
     def __init__(self, p: float = 0.5, *, rng: Seed = None) -> None:
         self.p = within("p, the probability of dropping a unit,", p, below=1)
         self._draw = Host(Masks(rng))

@@ -65,10 +65,12 @@ class Sequential(Module):
         part = Sequential()  # filled afterwards, so that the layers keep the names that they have here
         part.layers = self.layers[index]
         part._names = {new: self._names.get(old) for new, old in enumerate(range(len(self))[index])}
+        if part.layers[:1] == self.layers[:1]:
+            part.feature_names = self.feature_names
         return part
 
     def _attributes(self) -> Iterable[tuple[Any, Any]]:
-        return [*enumerate(self.layers), *(item for item in vars(self).items() if item[0] != "layers")]
+        return [*enumerate(self.layers), *(item for item in super()._attributes() if item[0] != "layers")]
 
     def _number(self, numbering: Numbering) -> None:
         if not numbering.first_visit(self):

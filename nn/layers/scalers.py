@@ -6,10 +6,10 @@ from typing import Any, Self
 
 import numpy as np
 
-from autograd.extend import Operand, read
+from autograd.extend import Operand, peek, read
 
 from ..module import Module
-from ..tables import table
+from ..tables import column_names, same_columns, table
 
 
 class NotFittedError(RuntimeError):
@@ -32,13 +32,15 @@ class Scaler(Module):
         raise NotImplementedError
 
     def fit(self, X: Any) -> Self:
-        X = table(X, dtype=np.float64)
+        """Measure the columns of `X`, and remember their names."""
+        columns, X = column_names(X), table(read(X, "a scaler's fit"), dtype=np.float64)
         if not len(X):
             raise ValueError("a scaler needs at least one row to be fitted on")
         low, high = X.min(0), X.max(0)
         offset, scale = self._measure(X)
         # The mean of equal numbers may be off by a rounding, which their tiny spread would blow up.
         self.offset, self.scale = np.where(low == high, low, offset), np.where(low == high, 1, scale)
+        self.feature_names = columns
         return self
 
     def forward(self, x: Any) -> Any:
@@ -52,18 +54,19 @@ class Scaler(Module):
         return self.fit(X)(X)
 
     def inverse_transform(self, X: Any) -> Any:
+        same_columns(X, "X", self.feature_names)
         X, offset, scale = self._matched(X)
         return X * scale + offset
 
     def reset_parameters(self) -> None:
-        self.offset = self.scale = None
+        self.offset, self.scale, self.feature_names = None, None, ()
 
     def _matched(self, x: Any) -> tuple[Any, Any, Any]:
         if not isinstance(x, Operand | np.ndarray | np.generic) or x.dtype.kind not in "fiub":
             x = np.float64(x) if isinstance(x, int | float) else table(x)
         if self.offset is None:
             error = NotFittedError(f"this {type(self).__name__} is not fitted: call its fit(X), or nn.fit")
-            error.scaler, error.data = self, read(x)
+            error.scaler, error.data = self, peek(x)
             raise error
         columns = self.offset.shape
         one_column = self.offset.size == 1 and x.shape[1:] in ((), (1,))

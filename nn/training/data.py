@@ -7,9 +7,11 @@ from typing import Any
 
 import numpy as np
 
+from autograd.extend import peek, varies
+
 from ..checks import whole, within
 from ..randomness import Seed, generator
-from ..tables import labels_in, same_length, tables
+from ..tables import labels_in, same_index, same_length, table
 
 
 def split(
@@ -24,25 +26,28 @@ def split(
 
     If the second array holds classes, each part gets its share of each. `stratify` may be other groups, one
     per row, or False. Without `shuffle` the parts follow each other in order, as a time series needs.
+    A DataFrame or a Series stays one.
     """
-    data = tables(arrays)
+    data = _tables(arrays)
     shares = within("validation", validation, below=1), within("test", test, below=1)
     parts = split_rows(len(data[0]), shares, _strata(data, stratify), generator(rng) if shuffle else None)
-    return tuple(_take(data, rows) for rows in parts)
+    kept = _kept(arrays, data, frames=True)
+    return tuple(_take(kept, rows) for rows in parts)
 
 
 def kfold(
     *arrays: Any, k: int = 5, shuffle: bool = True, stratify: Any = None, rng: Seed = None
 ) -> Iterator[tuple[Any, Any]]:
     """`for train, held_out in kfold(X, y)`: each row is held out once. The settings are those of `split`."""
-    data = tables(arrays)
+    data = _tables(arrays)
     folds = fold_rows(len(data[0]), k, _strata(data, stratify), generator(rng) if shuffle else None)
-    return ((_take(data, train), _take(data, held)) for train, held in folds)
+    kept = _kept(arrays, data, frames=True)
+    return ((_take(kept, train), _take(kept, held)) for train, held in folds)
 
 
 def batches(*arrays: Any, batch_size: int = 32, shuffle: bool = True, rng: Seed = None) -> Iterator[Any]:
     """One epoch: `for X_batch, y_batch in batches(X, y)`. The last batch may be short."""
-    data, size = tables(arrays), whole("batch_size", batch_size)
+    data, size = _kept(arrays, _tables(arrays), frames=False), whole("batch_size", batch_size)
     order = generator(rng).permutation(len(data[0])) if shuffle else np.arange(len(data[0]))
     return (_take(data, order[start : start + size]) for start in range(0, len(order), size))
 
@@ -88,13 +93,35 @@ def _strata(data: list[Any], stratify: Any) -> Any:
     if stratify is False:
         return None
     if stratify is not None and stratify is not True:
-        groups = np.asarray(stratify).reshape(-1)
+        groups = np.asarray(peek(stratify)).reshape(-1)
         same_length({"X": data[0], "stratify": groups})
         return groups
     labels = labels_in(data[1]) if len(data) > 1 else None
     if labels is None and stratify:
         raise ValueError("stratify=True needs classes as the second array: or pass the groups themselves")
     return labels
+
+
+def _tables(arrays: tuple[Any, ...]) -> list[Any]:
+    """Several tables with the same rows, checked."""
+    if not arrays:
+        raise TypeError("pass at least one array, such as X, or X and y")
+    names = ["X", "y", *(f"array {i + 1}" for i in range(2, len(arrays)))]
+    found = {name: table(peek(array), name) for name, array in zip(names, arrays)}
+    same_length(found)
+    same_index(dict(zip(names, arrays)))
+    return list(found.values())
+
+
+def _kept(arrays: tuple[Any, ...], tables: list[Any], frames: bool) -> list[Any]:
+    """What to take rows from: the clean table, unless that would lose a gradient or the names of columns."""
+
+    def choose(given: Any, clean: Any) -> Any:
+        if frames and (hasattr(given, "iloc") or (hasattr(given, "columns") and hasattr(given, "to_numpy"))):
+            return getattr(given, "iloc", given)
+        return given if varies(given) else clean
+
+    return list(map(choose, arrays, tables))
 
 
 def _take(data: list[Any], rows: Any) -> Any:

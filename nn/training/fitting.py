@@ -17,11 +17,11 @@ from ..layers.scalers import NotFittedError, Scaler
 from ..module import Module
 from ..optimizers import Adam, Optimizer, Rate
 from ..randomness import Seed, drawing_from, generator
-from ..tables import column_names, labels_in, same_columns
+from ..tables import Columns, column_names, labels_in, same_columns
 from .data import split_rows
 from .history import History
 from .objective import Examples, Loss, Objective
-from .prediction import predict
+from .prediction import expected_columns, predict
 from .stepping import Snapshot, Stepper
 
 
@@ -70,14 +70,13 @@ def fit(
     if target_loss is not None and not isinstance(target_loss, numbers.Real):
         raise ValueError(f"target_loss must be a number, not {target_loss!r}")
     data = Examples.read(model, X, y, sample_weight)
-    same_columns(X, "X", model.feature_names)
-    columns = column_names(X) or model.feature_names
+    columns = column_names(X) or expected_columns(model)
     size = len(data.X) if batch_size is None else whole("batch_size", batch_size)
     optimizer = _optimizer(model, optimizer, lr)
 
     with drawing_from(rng), np.errstate(all="ignore"):  # overflow is reported once, as divergence
         train, held = _hold_out(model, data, validation, shuffle, columns)
-        with _scalers_fitted(model, train.X):
+        with _scalers_fitted(model, train.X, columns):
             objective = Objective(model, data, loss, held)
             objective.loss_of_constant(objective.sample, data)
             if held is not None:
@@ -178,7 +177,7 @@ def _given(validation: Any) -> bool:
 
 
 def _hold_out(
-    model: Module, data: Examples, validation: Any, shuffle: bool, columns: tuple[Any, ...]
+    model: Module, data: Examples, validation: Any, shuffle: bool, columns: Columns
 ) -> tuple[Examples, Examples | None]:
     if not _given(validation):
         return data, None
@@ -219,7 +218,7 @@ def _optimizer(model: Module, choice: Any, lr: Rate | None) -> Optimizer:
 
 
 @contextmanager
-def _scalers_fitted(model: Module, X: Any) -> Iterator[None]:
+def _scalers_fitted(model: Module, X: Any, columns: Columns) -> Iterator[None]:
     """Fit each new scaler on what reaches it from the training rows, and undo that if the call is refused."""
     new = [layer for layer in model.modules() if isinstance(layer, Scaler) and layer.offset is None]
     try:
@@ -228,6 +227,7 @@ def _scalers_fitted(model: Module, X: Any) -> Iterator[None]:
                 predict(model, X, batch_size=len(X))
             except NotFittedError as error:
                 error.scaler.fit(error.data)
+                error.scaler.feature_names = columns if np.array_equal(error.data, X) else ()
         yield
     except BaseException:
         for scaler in new:

@@ -10,12 +10,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from autograd import Tensor, no_grad
-from autograd.extend import read, squashed_by
+from autograd.extend import read
 
 from .. import losses, metrics
 from ..module import Module
-from ..tables import is_binary, labels_in, same_index, same_length, table
-from .prediction import BATCH, dtype_of, feature_dtype, predict
+from ..sources import squashing
+from ..tables import is_binary, labels_in, same_columns, same_index, same_length, table
+from .prediction import BATCH, dtype_of, evaluating, expected_columns, feature_dtype, predict
 
 Loss = Callable[..., Any]
 
@@ -29,6 +30,7 @@ class Examples(NamedTuple):
     def read(cls, model: Module, X: Any, y: Any, weights: Any = None, kind: str = "") -> Examples:
         """Checked, and in the model's dtype, but for integer labels and for features that it will scale."""
         dtype = dtype_of(model)
+        same_columns(X, f"{kind}X", expected_columns(model))
         same_index({f"{kind}X": X, f"{kind}y": y, "sample_weight": weights})
         X, y = table(X, f"{kind}X", feature_dtype(model, X)), table(y, f"{kind}y")
         y = y[0] if y.shape == (1, len(X)) and len(X) > 1 else y
@@ -66,8 +68,8 @@ class Objective:
         self.model, y = model, data.y
         with model.in_mode(training=False):  # recorded, to see what it ends in
             output = model(data.X[:2])
-        self.sample = np.atleast_1d(read(output))[:1]  # one row of outputs
-        end = squashed_by(output)
+        self.sample = np.atleast_1d(read(output, "training or scoring a model"))[:1]  # one row of outputs
+        end = squashing(output)
         labelled = y.size == len(y) and self.sample.size > 1
         self.loss = loss or _suited_loss(end, y, self.sample.size, labelled)
         self._kind = kind = getattr(self.loss, "func", self.loss)  # functools.partial keeps the kind
@@ -126,16 +128,17 @@ class Objective:
             return metrics.accuracy(outputs.ravel(), y.ravel(), logits=self._logits)
         return metrics.accuracy(outputs, y.argmax(-1) if y.shape == outputs.shape else y)
 
-    def evaluate(self, data: Examples) -> tuple[float, float | None]:
+    def evaluate(self, data: Examples) -> Evaluation:
         """The loss and the score of the model as it is, without dropout."""
         total, outputs = 0.0, []
-        with self.model.in_mode(training=False), no_grad():
+        with evaluating(self.model):
             for start in range(0, len(data.X), BATCH):
                 X, y, weights = data.take(slice(start, start + BATCH))
                 output = self.model(X)
-                total += len(X) * read(self(output, y, weights)).item()
+                total += len(X) * read(self(output, y, weights), "scoring a model").item()
                 outputs.append(np.atleast_1d(read(output)))
-        return total / len(data.X), self.score(np.concatenate(outputs), data.y) if self.metric else None
+        score = self.score(np.concatenate(outputs), data.y) if self.metric else None
+        return Evaluation(total / len(data.X), score)
 
     def loss_of_constant(self, output: Any, data: Examples) -> float:
         """The loss of giving one answer to every example. Bad targets show here, with their true rows."""
@@ -181,6 +184,29 @@ class Objective:
         if not weights.any():
             raise ValueError("every example has a weight of 0")
         return data._replace(weights=(weights / weights.mean()).astype(dtype_of(self.model)))
+
+
+class Evaluation(NamedTuple):
+    """A loss, and the accuracy or R² that goes with it, if either does."""
+
+    loss: float
+    score: float | None
+
+
+def evaluate(
+    model: Module,
+    X: Any,
+    y: Any,
+    *,
+    loss: Loss | None = None,
+    sample_weight: Any = None,
+    class_weight: Any = None,
+) -> Evaluation:
+    """`loss, score = evaluate(model, X, y)`: what `fit` would report for these rows, without dropout."""
+    data = Examples.read(model, X, y, sample_weight)
+    objective = Objective(model, data, loss)
+    objective.loss_of_constant(objective.sample, data)
+    return objective.evaluate(objective.weighted(data, class_weight, data))
 
 
 def _suited_loss(end: str | None, y: Any, outputs: int, labelled: bool) -> Loss:

@@ -72,7 +72,8 @@ class Stepper:
             return self._epoch(order)
         except autograd.JitError as refusal:
             for module, before in zip(self.modules, attributes):  # take the epoch back, and run it again
-                module.__dict__ = before
+                vars(module).clear()
+                vars(module).update(before)
             self.restore(start)
             for rng, state in zip(self.generators, random):
                 rng.bit_generator.state = state
@@ -121,11 +122,11 @@ def _step_function(
     def step(X: Any, y: Any, weights: Any, rows: Any) -> Any:
         output = model(X[rows])
         loss = objective(output, y[rows], None if weights is None else weights[rows])
+        total.value += read(loss, "fit").reshape(()) * len(rows)
         loss.backward()
         optimizer.step()
         for p in params:
             p.grad = None
-        total.value += read(loss).reshape(()) * len(rows)
         return read(output).reshape((len(rows), *shape)) if scored else None
 
     return step

@@ -13,6 +13,7 @@ from ..layers.scalers import Scaler
 from ..module import Module
 from ..optimizers import Optimizer
 from ..randomness import Seed, drawing_from, generator
+from ..state import state_of
 from ..tables import labels_in
 from .data import fold_rows
 from .fitting import fit
@@ -115,10 +116,11 @@ def _untrained(recipe: Any) -> Module:
     made = recipe if isinstance(recipe, Module) else recipe()
     if not isinstance(made, Module):
         raise TypeError(f"pass a Module, or a function that makes one: this one made a {type(made).__name__}")
+    state_of(made, whole=True)  # inside `grad`, refuses weights that a copy would cut off from the argument
     model = copy.deepcopy(made)  # a function may hand out the same layers each time
-    model.feature_names = ()
     renewed: set[int] = set()
     for layer in model.modules():
+        layer.feature_names = ()
         if hasattr(layer, "reset_parameters") and (made is recipe or isinstance(layer, Scaler)):
             layer.reset_parameters()
             renewed.update(map(id, layer.parameters()))

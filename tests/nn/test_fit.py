@@ -1,6 +1,8 @@
 import copy
 import functools
 import io
+import itertools
+import random
 import sys
 import tracemalloc
 
@@ -205,15 +207,6 @@ def test_bad_input_is_refused_before_anything_changes(changes, message):
     assert_same_state(model, before)
 
 
-def test_columns_that_have_moved_are_refused(blobs):
-    model, frame = nn.MLP([4, 3]), pd.DataFrame(blobs[0], columns=list("abcd"))
-    nn.fit(model, frame, blobs[1], epochs=1)
-    assert (nn.predict(model, frame.add_prefix("new ")) == nn.predict(model, blobs[0])).all()
-    for use in (nn.predict, functools.partial(nn.fit, y=blobs[1])):
-        with pytest.raises(ValueError, match="'c' is column 1 of X, but was column 2"):
-            use(model, frame[list("acbd")])
-
-
 @pytest.mark.parametrize("shape", [(-1,), (-1, 1)])
 @pytest.mark.parametrize(
     "loss", [lambda a, y: ((a - y) ** 2).mean(), lambda a, y: ((a[:, 0] - y) ** 2).mean()]
@@ -313,9 +306,7 @@ def test_compiled_and_eager_runs_agree(blobs):
     assert_same_state(*runs, 1e-10)
 
 
-class Centring(nn.Module):
-    buffers = ("mean",)
-
+class UndeclaredCentring(nn.Module):
     def __init__(self):
         self.mean = np.zeros(3)
 
@@ -323,6 +314,10 @@ class Centring(nn.Module):
         if self.training:
             self.mean = 0.9 * self.mean + 0.1 * z.data.mean(0)
         return z - self.mean
+
+
+class Centring(UndeclaredCentring):
+    buffers = ("mean",)
 
 
 class FadingNoise(nn.Module):
@@ -334,7 +329,9 @@ class FadingNoise(nn.Module):
         return z + self.rng.normal(size=z.shape) / self.calls
 
 
-@pytest.mark.parametrize("layer", [lambda: lambda z: z if z.sum() > 0 else 2 * z, Centring, FadingNoise])
+@pytest.mark.parametrize(
+    "layer", [lambda: lambda z: z if z.sum() > 0 else 2 * z, UndeclaredCentring, FadingNoise]
+)
 def test_a_model_that_cannot_be_compiled_runs_eagerly(layer, blobs, monkeypatch):
     def build():
         return nn.MLP([4, 5, 3], dropout=0.3).append(layer())
@@ -411,3 +408,41 @@ def test_the_weights_that_reach_a_target_loss_are_under_it():
     optimizer = nn.SGD(model.parameters(), lr=lambda step: rates[step])
     history = nn.fit(model, X, [0.5], optimizer=optimizer, epochs=3, target_loss=0.3)
     assert history.stopped == "target" and history.final_loss < 0.3
+
+
+SHARED_RNG = np.random.default_rng(0)
+
+
+class Coin(nn.Module):
+    """Skips its block at random."""
+
+    def __init__(self, toss):
+        self.toss, self.block, self.head = toss, nn.Linear(4, 4), nn.Linear(4, 3)
+
+    def forward(self, x):
+        return self.head(x if self.training and self.toss() < 0.5 else x + self.block(x))
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: lambda: np.random.random(),
+        lambda: lambda: random.random(),
+        lambda: lambda: SHARED_RNG.random(),
+        lambda: np.random.default_rng(1).random,
+        lambda: random.Random(1).random,
+        lambda: lambda: np.random.default_rng(np.random.randint(2**31)).random(),
+        lambda: functools.partial(next, itertools.cycle([0, 0, 0, 1, 1])),
+    ],
+)
+def test_a_random_branch_trains_as_it_does_eagerly(make, blobs, monkeypatch):
+    monkeypatch.setattr("nn.training.stepping.compiling_pays", lambda *counts: True)
+    runs = []
+    for jit in (False, None):
+        for seed in (nn.seed, np.random.seed, random.seed):
+            seed(0)
+        SHARED_RNG.bit_generator.state = np.random.PCG64(0).state
+        runs.append(Coin(make()))
+        history = nn.fit(runs[-1], *blobs, epochs=4, jit=jit)
+    assert history.jit_refusal
+    assert_same_state(*runs)

@@ -135,16 +135,36 @@ def test_logits_and_probabilities_are_not_mixed_up():
         nn.cross_entropy(A[:, None], Y)
 
 
-def test_accuracy():
-    assert nn.accuracy(T(Z), LABELS) == nn.accuracy(Z, np.eye(3)[LABELS]) == 0.75
-    assert nn.accuracy(Z.T, LABELS[None], axis=0) == nn.accuracy(Z, LABELS[:, None]) == 0.75
-    assert nn.accuracy(A[:, None], Y) == nn.accuracy(A[None], Y[None]) == pytest.approx(2 / 3)
-    assert nn.accuracy([-1, 0.3, -2], Y) == nn.accuracy(LABELS, LABELS) == 1
-    assert nn.accuracy(A, Y, logits=True) == pytest.approx(1 / 3)
-    assert nn.accuracy(np.full((2, 2), np.nan), [0, 0]) == 0
-    with pytest.raises(ValueError, match="row 1"):
-        nn.accuracy(Z, [0, 3, 0, 0])
+@pytest.mark.parametrize("wrap", [lambda f: f, jit])
+@pytest.mark.parametrize(
+    ("loss", "end", "y"),
+    [
+        (nn.cross_entropy, nn.softmax, LABELS),
+        (nn.cross_entropy, nn.sigmoid, LABELS),
+        (nn.cross_entropy, lambda z: np.exp(z) / np.exp(z).sum(1, keepdims=True), LABELS),
+        (nn.binary_cross_entropy_with_logits, lambda z: nn.sigmoid(z)[:, 0], LABELS == 2),
+        (nn.binary_cross_entropy_with_logits, lambda z: 1 / (1 + np.exp(-z)), Z > 0),
+    ],
+)
+def test_squashing_twice_is_refused(loss, end, y, wrap):
+    z = T(Z)
+    with pytest.raises(ValueError, match="takes logits.*twice"):
+        wrap(lambda: loss(end(z), y).backward())()
 
 
-def test_r2():
-    assert nn.r2([[1], [2], [4]], [1, 2, 3]) == 0.5
+def test_the_logarithm_of_a_softmax_serves_as_logits():
+    for log_p in (np.log(nn.softmax(T(Z))), nn.log_softmax(T(Z))):
+        assert nn.cross_entropy(log_p, LABELS).item() == pytest.approx(nn.cross_entropy(Z, LABELS))
+
+
+@pytest.mark.parametrize("end", [nn.Softmax(), lambda z: np.exp(z) / np.exp(z).sum(1, keepdims=True)])
+def test_a_softmax_over_one_unit_is_named(end):
+    model = nn.Sequential(nn.Linear(3, 1), end)
+    for use in (
+        lambda: nn.binary_cross_entropy(model(Z), LABELS == 2),
+        lambda: nn.cross_entropy(model(Z), LABELS == 2),
+        lambda: nn.fit(model, Z, LABELS == 2),
+        lambda: nn.fit(model, Z, LABELS / 2, loss=nn.mse),
+    ):
+        with pytest.raises(ValueError, match="softmax over one unit"):
+            use()

@@ -9,13 +9,13 @@ import pandas as pd
 import pytest
 
 import nn
-from autograd import Tensor, gradcheck, jit
+from autograd import Tensor, gradcheck, jit, no_grad
 from autograd.graph import ancestors
 from tests.nn.common import T, assert_same_state
 
 
 def names_in(t):
-    return [node.name for node in ancestors([t._current()], lambda node: node.inputs) if node.name]
+    return [node.name for node in ancestors([t.node], lambda node: node.inputs) if node.name]
 
 
 class Pair(nn.Module):
@@ -52,7 +52,84 @@ def test_layers_in_lists_and_dicts_are_found_once_and_trained(blobs):
         ),
         "keyed.gain",
     ]
-    assert all((value != before[key]).all() for key, value in model.state_dict().items())
+    assert [key for key, value in model.state_dict().items() if (value == before[key]).any()] == ["constant"]
+
+
+def test_printing_shows_plain_functions():
+    model = nn.Sequential(
+        nn.Linear(1, 1), np.tanh, lambda z: z, functools.partial(nn.softmax, axis=0), np.tanh
+    )
+    shown = ["0: Linear(1, 1)", "1: tanh", "2: <lambda>", "3: softmax(axis=0)", "4: tanh"]
+    assert [line.strip() for line in repr(model).splitlines()[1:-1]] == shown
+
+
+def test_a_parameter_is_not_replaced_by_what_cannot_be_trained():
+    layer = nn.Linear(2, 2)
+    weight = layer.weight
+    with no_grad():
+        unrecorded = weight * 0.1
+    for value in (weight * 0.1, unrecorded, np.ones((2, 2))):
+        with pytest.raises(TypeError, match=r"weight.data = "):
+            layer.weight = value
+    with no_grad():
+        layer.weight *= 0.1
+    assert layer.weight is weight
+    layer.weight, layer.bias = nn.Parameter(weight * 0.1), None
+    assert [name for name, _ in layer.named_parameters()] == ["weight"]
+
+
+def test_a_computed_tensor_does_not_pass_for_a_parameter():
+    class Model(nn.Module):
+        def __init__(self, finish):
+            self.gain, self.weights = T(1.0), [finish(nn.Parameter([1.0]))]
+
+    with pytest.raises(TypeError, match="weights.0 would never be trained"):
+        Model(lambda w: w * 0.01).parameters()
+    model = Model(lambda w: w)
+    with pytest.raises(TypeError, match="gain would never be trained"):
+        model.gain = model.gain - 1
+    model.weights[0] = model.weights[0] * 0.1
+    with pytest.raises(TypeError, match="weights.0 would never be trained"):
+        model.parameters()
+
+
+class Running(nn.Module):
+    buffers = ("mean", "count")
+    count = 0
+
+    def __init__(self):
+        self.mean = np.zeros(2)
+
+    def forward(self, x):
+        if self.training:
+            self.mean = 0.9 * self.mean + 0.1 * x.detach().mean(0)
+            self.count += 1
+        return x - self.mean
+
+
+def test_buffers_are_updated_under_jit_as_they_are_eagerly():
+    def run(wrap):
+        model, calls, outputs = Running(), [], []
+        f = wrap(lambda x: model(x))
+        for i in range(12):
+            model.train(i not in (6, 7))
+            if i == 9:
+                model.mean[0] = 5
+            outputs.append(f(Tensor(np.full((3, 2), 1.0 + i))).data)
+            calls.append(model.count)
+        return model.state_dict() | {"outputs": np.array(outputs), "calls": np.array(calls)}
+
+    assert_same_state(run(jit), run(lambda f: f), 1e-14)
+    assert run(jit)["count"] == 10
+
+
+def test_a_buffer_refuses_a_gradient_and_is_not_shared_with_a_copy():
+    model = Running()
+    with pytest.raises(TypeError, match="mean is a buffer.*detach"):
+        model.mean = T([1.0, 2.0]) * 2
+    for twin in (copy.copy(model), copy.deepcopy(model), pickle.loads(pickle.dumps(model))):
+        twin(Tensor(np.ones((1, 2))))
+        assert twin.mean.tolist() == [0.1, 0.1] and not model.mean.any()
 
 
 def test_layers_in_a_set_are_refused():

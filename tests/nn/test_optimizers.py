@@ -40,6 +40,35 @@ def test_a_parameter_is_stepped_once_and_only_with_a_gradient():
     assert (w.item(), idle.item()) == (0.25, 1)
 
 
+OPTIMIZERS = [nn.SGD, nn.Adam, nn.AdamW, nn.RMSprop]
+
+
+@pytest.mark.parametrize("wrap", [jit, lambda f: f])
+@pytest.mark.parametrize("make", OPTIMIZERS)
+def test_a_frozen_parameter_stays_though_it_has_an_old_gradient(make, wrap):
+    w, other = T([1.0]), T([1.0])
+    step = wrap(make([w, other], 0.1).step)
+    (w + other).backward()
+    for _ in range(4):
+        step()
+    w.requires_grad, before = False, w.item()
+    for _ in range(4):
+        step()
+    assert other.item() < w.item() == before
+
+
+@pytest.mark.parametrize("make", OPTIMIZERS)
+def test_half_precision_takes_the_steps_of_single_precision(make):
+    ends = []
+    for dtype in (np.float16, np.float32):
+        w = T([1.0, 2.0], dtype=dtype)
+        w.grad = np.float16([0, 1e-4])
+        make([w], 0.1).step()
+        assert w.dtype == dtype
+        ends.append(w.data.astype(np.float16))
+    assert np.isfinite(ends).all() and (ends[0] == ends[1]).all()
+
+
 def test_adam_counts_the_steps_of_each_parameter():
     early, late = T(0.0), T(0.0)
     optimizer = nn.Adam([early, late], 0.1)

@@ -1,5 +1,6 @@
 import os
 import pickle
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -8,7 +9,8 @@ from safetensors import safe_open
 from safetensors.numpy import load_file, save_file
 
 import nn
-from tests.nn.common import assert_same_state
+from autograd import Tensor
+from tests.nn.common import T, assert_same_state
 
 
 @pytest.fixture
@@ -73,6 +75,101 @@ def test_a_version_1_file_still_loads():
     assert (optimizer.lr, optimizer.momentum, optimizer.steps) == (0.5, 0.25, 1)
 
 
+@pytest.mark.parametrize(
+    ("saved", "other", "message"),
+    [
+        (nn.Tanh, nn.ReLU, "layer 1 is ReLU, but was Tanh"),
+        (lambda: np.tanh, lambda: np.sin, "is sin, but was tanh"),
+        (lambda: lambda z: 2 * z, lambda: lambda z: 3 * z, "lambda of 3"),
+        (lambda: partial(nn.leaky_relu, negative_slope=0.1), lambda: partial(nn.leaky_relu), "0.1"),
+        (lambda: nn.LeakyReLU(0.1), lambda: nn.LeakyReLU(0.2), "negative_slope=0.2, but had 0.1"),
+        (lambda: nn.Softmax(0), nn.Softmax, "axis=-1"),
+        (lambda: nn.Sequential(nn.Sigmoid()), nn.Sequential, "layer 1.0 is absent"),
+        (lambda: Scaled(2, np.tanh), lambda: Scaled(3, np.tanh), "factor=3"),
+        (lambda: Scaled(2, np.tanh), lambda: Scaled(2, nn.relu), "1.activation is relu"),
+    ],
+)
+def test_another_model_with_the_same_shapes_is_refused(saved, other, message, path):
+    nn.save(nn.Sequential(nn.Linear(2, 2), saved()), path)
+    model = nn.Sequential(nn.Linear(2, 2), other())
+    before = model.state_dict()
+    with pytest.raises(ValueError, match=message):
+        nn.load(model, path)
+    assert_same_state(model, before)
+    model.load_state_dict(load_file(path))  # as the message says
+    nn.load(nn.Sequential(nn.Linear(2, 2), saved()), path)
+
+
+class Scaled(nn.Module):
+    def __init__(self, factor, activation):
+        self.factor, self.activation = factor, activation
+
+    def forward(self, x):
+        return self.factor * self.activation(x)
+
+
+def test_the_same_function_may_be_written_another_way(path):
+    nn.save(nn.MLP([2, 3, 1], "tanh", dropout=0.1), path)
+    nn.load(nn.Sequential(nn.Linear(2, 3, init=nn.init.he), np.tanh, nn.Dropout(0.4), nn.Linear(3, 1)), path)
+
+
+def test_a_setting_that_has_changed_since_the_model_was_built_comes_back(path):
+    model = Scaled(2, np.tanh)
+    model.factor = np.float64(0.5)
+    nn.save(model, path)
+    assert nn.load(Scaled(2, np.tanh), path).factor == 0.5
+    nn.save(Scaled(2, np.tanh), path)
+    assert nn.load(model, path).factor == 2
+
+
+def test_two_arrays_do_not_go_into_one_tensor(path):
+    nn.save(nn.Sequential(nn.Linear(2, 2), nn.Linear(2, 2)), path)
+    tied = nn.Sequential(nn.Linear(2, 2), nn.Linear(2, 2))
+    tied[1].weight = tied[0].weight
+    for use in (lambda: nn.load(tied, path), lambda: tied.load_state_dict(load_file(path))):
+        with pytest.raises(ValueError, match="0.weight and 1.weight are one array"):
+            use()
+
+
+class RandomFeatures(nn.Module):
+    def __init__(self, seed, n_in=4):
+        rng = np.random.default_rng(seed)
+        self.projection, self.head = Tensor(rng.normal(size=(n_in, 9))), T(rng.normal(size=(9, 3)))
+
+    def forward(self, x):
+        self.x = x
+        self.features = np.tanh(x @ self.projection)
+        return self.features @ self.head
+
+
+def test_constant_and_frozen_tensors_are_saved(blobs, path):
+    model = RandomFeatures(0)
+    nn.fit(model, *blobs, epochs=1)
+    model.head.requires_grad = False
+    nn.save(model, path)
+    copied = RandomFeatures(2)
+    copied.load_state_dict(model.state_dict())
+    for again in (nn.load(RandomFeatures(1), path), copied):
+        assert (nn.predict(again, blobs[0]) == nn.predict(model, blobs[0])).all()
+    with pytest.raises(ValueError, match="projection has shape"):
+        nn.load(RandomFeatures(1, n_in=5), path)
+
+
+def test_loading_leaves_alone_an_input_that_the_model_has_kept(path):
+    model, other, x = RandomFeatures(0), RandomFeatures(1), Tensor(np.ones((1, 4)))
+    model(Tensor(np.zeros((1, 4))))
+    other(x)
+    nn.save(model, path)
+    nn.load(other, path)
+    assert (x.data == 1).all()
+
+
+def test_plain_weights_leave_constants_as_they_are(path):
+    save_file({"head": np.ones((9, 3))}, path)
+    model = nn.load(RandomFeatures(0), path)
+    assert (model.head.data == 1).all() and (model.projection.data == RandomFeatures(0).projection.data).all()
+
+
 def rewritten(path, **metadata):
     with safe_open(path, "numpy") as file:
         metadata = file.metadata() | metadata
@@ -86,7 +183,7 @@ def rewritten(path, **metadata):
         (lambda path: path.write_bytes(path.read_bytes()[:-1] + b"\x07"), "checksum"),
         (lambda path: path.write_bytes(b""), "damaged"),
         (lambda path: path.write_bytes(pickle.dumps(nn.MLP([2, 3, 1]))), "not a safetensors file"),
-        (lambda path: rewritten(path, **{"chainrule.version": "2"}), "version 2"),
+        (lambda path: rewritten(path, **{"chainrule.version": "3"}), "version 3"),
         (lambda path: nn.save(nn.MLP([2, 3, 2]), path), r"2.weight has shape \(2, 3\)"),
         (lambda path: nn.save(nn.MLP([2, 3]), path), "2.weight is missing"),
         (lambda path: nn.save(nn.MLP([2, 3, 1, 1]), path), "4.bias is not in the model"),

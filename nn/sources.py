@@ -1,0 +1,47 @@
+"""What made a model's output. That tells logits from probabilities, where the values cannot."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+from autograd import Tensor, extend
+
+
+def _source(x: Any) -> Any:
+    """The last step that computed `x`, before any reshaping or indexing."""
+    node = x.node if isinstance(x, Tensor) else None
+    while node and node.op and node.op.kind == "move" and len(node.inputs) == 1:
+        node = node.inputs[0]
+    return node if node and node.op else None
+
+
+def is_affine(x: Any) -> bool:
+    """Whether `x` comes straight from a linear layer."""
+    return (node := _source(x)) is not None and node.op is extend.linear
+
+
+def squashing(x: Any) -> str | None:
+    """Which of "sigmoid" and "softmax" made `x`, if either did. A softmax over one unit is refused."""
+    end = extend.squashed_by(x)
+    if end == "softmax" and (node := _source(x)):
+        if node.op is extend.softmax:
+            units = math.prod(node.shape[axis] for axis in node.params["axis"])
+        else:  # spelled out as a quotient
+            units = (
+                math.prod(node.shape) // max(1, math.prod(node.inputs[-1].shape)) if node.inputs[1:] else 0
+            )
+        if units == 1:
+            raise ValueError(
+                "the output is a softmax over one unit, which is always 1 and cannot learn: "
+                "use a sigmoid for one output, or give the softmax an output per class"
+            )
+    return end
+
+
+def require_logits(x: Any, loss: str) -> None:
+    if end := squashing(x):
+        raise ValueError(
+            f"{loss} takes logits, but the model ends in a {end}, which would be applied twice: "
+            f"pass what went into the {end}"
+        )

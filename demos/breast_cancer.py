@@ -42,8 +42,8 @@ def show(name, sizes, activation):
     path = draw(J, names={"X": X, "Y": Y, "J": J}).save(OUT / f"{name}.svg")
 
     print(f"\n{name}, {'-'.join(map(str, sizes))}")
-    print(f"  training accuracy {nn.accuracy(nn.predict(model, X), Y):.1%}")
-    print(f"  test accuracy     {nn.accuracy(nn.predict(model, X_test), y_test):.1%}")
+    print(f"  training accuracy {nn.evaluate(model, X, Y).score:.1%}")
+    print(f"  test accuracy     {nn.evaluate(model, X_test, y_test).score:.1%}")
     print(f"  graph             {path}")
     print(f"  {report}")
 

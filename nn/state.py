@@ -149,11 +149,9 @@ def _missing(places: dict[str, Place], values: dict[str, Any], whole: bool) -> I
 
 def _misfits(places: dict[str, Place], values: dict[str, Any]) -> Iterator[str]:
     first_key: dict[Any, str] = {}  # of each array, since a shared one has several
-    for key, new in values.items():
-        if key not in places:
-            yield f"{key} is not in the model"
-            continue
-        place, old = places[key], places[key].found.item
+    yield from (f"{key} is not in the model" for key in values if key not in places)
+    for key in filter(values.__contains__, places):
+        place, old, new = places[key], places[key].found.item, values[key]
         twin = first_key.setdefault(id(old) if place.in_place else (id(place.module), place.found.path), key)
         if new.dtype.kind not in "fiub":
             yield f"{key} holds {new.dtype}, not real numbers"

@@ -246,7 +246,8 @@ class Optimizer:
         state = {key: np.asarray(read(value, "load_state_dict")) for key, value in state.items()}
         for i, group in enumerate(self._groups):
             keys = {name: f"group{i}.{name}" for name in self.settings}
-            group.overrides = {name: _plain(state[key]) for name, key in keys.items() if key in state}
+            group.overrides.clear()  # the same dict, so that a compiled step stays valid
+            group.overrides |= {name: _plain(state[key]) for name, key in keys.items() if key in state}
             if not (group.rate and group.rate.schedule):
                 group.rate = group.rate or _Rate() if f"group{i}.lr" in state else None
         for key, cell in self.cells().items():

@@ -113,7 +113,7 @@ def test_a_table_from_outside_is_indexed_as_a_tensor(native):
 
 
 def test_accuracy(native):
-    for output in (np.array([[0.0, 1], [2, 1]]), np.array([0.9, 0.2]), np.array([0.2, -3])):
+    for output in (np.array([[0.0, 1], [2, 1]]), np.array([0.9, 0.0]), np.array([0.2, -3])):
         assert native(nn.accuracy, -output, np.zeros(2, int))(output, np.array([1, 0])) == 1
 
 

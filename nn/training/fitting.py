@@ -19,9 +19,10 @@ from ..optimizers import Adam, Optimizer, Rate
 from ..randomness import Seed, drawing_from, generator
 from ..tables import Columns, column_names, labels_in, same_columns
 from .data import split_rows
+from .examples import Examples, expected_columns
 from .history import History
-from .objective import Examples, Loss, Objective
-from .prediction import expected_columns, predict
+from .objective import Loss, Objective
+from .prediction import predict
 from .stepping import Snapshot, Stepper
 
 
@@ -37,6 +38,7 @@ def fit(
     loss: Loss | None = None,
     optimizer: Optimizer | Callable[..., Optimizer] = Adam,
     lr: Rate | None = None,
+    clip: float | None = None,
     epochs: int = 100,
     batch_size: int | None = 32,
     validation: Any = None,
@@ -54,6 +56,7 @@ def fit(
 
     loss: `loss(output, target)`, a batch's mean. By default cross-entropy for classes, else squared error.
     optimizer: an optimizer, or its class or a function of the parameters. `lr` sets its rate.
+    clip: the most that the joint norm of a step's gradients may be. Larger ones are scaled down.
     batch_size: the examples per update, or None for all.
     validation: `(X, y)`, or the share of the rows to hold out.
     patience: stop after so many epochs with no better validation result. However training then ends, the
@@ -69,6 +72,8 @@ def fit(
         raise ValueError("patience watches held-out data: pass validation=(X, y), or a share such as 0.2")
     if target_loss is not None and not isinstance(target_loss, numbers.Real):
         raise ValueError(f"target_loss must be a number, not {target_loss!r}")
+    if clip is not None and not (isinstance(clip, numbers.Real) and float(clip) > 0):
+        raise ValueError(f"clip is the largest norm of the gradients, a number above 0, not {clip!r}")
     data = Examples.read(model, X, y, sample_weight)
     columns = column_names(X) or expected_columns(model)
     size = len(data.X) if batch_size is None else whole("batch_size", batch_size)
@@ -76,7 +81,7 @@ def fit(
 
     with drawing_from(rng), np.errstate(all="ignore"):  # overflow is reported once, as divergence
         train, held = _hold_out(model, data, validation, shuffle, columns)
-        with _scalers_fitted(model, train.X, columns):
+        with scalers_fitted(model, train.X, columns):
             objective = Objective(model, data, loss, held)
             objective.loss_of_constant(objective.sample, data)
             if held is not None:
@@ -89,8 +94,8 @@ def fit(
 
         model.feature_names = columns
         size = min(size, len(train.X))
-        history = History(objective.name, objective.metric, math.ceil(len(train.X) / size))
-        stepper = Stepper(objective, optimizer, train, size, epochs, jit)
+        stepper = Stepper(objective, optimizer, train, size, epochs, jit, clip)
+        history = History(objective.name, objective.metric, stepper.iterations)
         run = _Run(stepper, history, held, patience, monitor, target_loss)
         with model.in_mode(training=True), _progress_bar(history, epochs, progress) as show:
             run.train(epochs, shuffle, show)
@@ -218,7 +223,7 @@ def _optimizer(model: Module, choice: Any, lr: Rate | None) -> Optimizer:
 
 
 @contextmanager
-def _scalers_fitted(model: Module, X: Any, columns: Columns) -> Iterator[None]:
+def scalers_fitted(model: Module, X: Any, columns: Columns) -> Iterator[None]:
     """Fit each new scaler on what reaches it from the training rows, and undo that if the call is refused."""
     new = [layer for layer in model.modules() if isinstance(layer, Scaler) and layer.offset is None]
     try:

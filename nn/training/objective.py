@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -15,35 +16,36 @@ from autograd.extend import read
 from .. import losses, metrics
 from ..module import Module
 from ..sources import squashing
-from ..tables import is_binary, labels_in, same_columns, same_index, same_length, table
-from .prediction import BATCH, dtype_of, evaluating, expected_columns, feature_dtype, predict
+from ..tables import is_binary, labels_in
+from .examples import Examples, dtype_of, rows_per_batch
+from .prediction import evaluating, one_output, predict
 
 Loss = Callable[..., Any]
 
+MAX_CONSTANT_OUTPUTS = 2**21  # that are made at once, to find the loss of a constant answer
 
-class Examples(NamedTuple):
-    X: Any
-    y: Any
-    weights: Any = None
 
-    @classmethod
-    def read(cls, model: Module, X: Any, y: Any, weights: Any = None, kind: str = "") -> Examples:
-        """Checked, and in the model's dtype, but for integer labels and for features that it will scale."""
-        dtype = dtype_of(model)
-        same_columns(X, f"{kind}X", expected_columns(model))
-        same_index({f"{kind}X": X, f"{kind}y": y, "sample_weight": weights})
-        X, y = table(X, f"{kind}X", feature_dtype(model, X)), table(y, f"{kind}y")
-        y = y[0] if y.shape == (1, len(X)) and len(X) > 1 else y
-        y = table(y, f"{kind}y", dtype if y.dtype.kind == "f" else np.int64)
-        if weights is not None:
-            weights = losses.checked_weights(table(weights, "sample_weight", dtype), "sample_weight").ravel()
-        same_length({f"{kind}X": X, f"{kind}y": y, "sample_weight": weights})
-        if not len(X):
-            raise ValueError(f"{kind}X has no rows")
-        return cls(X[:, None] if X.ndim == 1 else X, y, weights)
+class Evaluation(NamedTuple):
+    """A loss, and the accuracy or R² that goes with it, if either does."""
 
-    def take(self, rows: Any) -> Examples:
-        return Examples(*[None if array is None else array[rows] for array in self])
+    loss: float
+    score: float | None
+
+
+def evaluate(
+    model: Module,
+    X: Any,
+    y: Any,
+    *,
+    loss: Loss | None = None,
+    sample_weight: Any = None,
+    class_weight: Any = None,
+) -> Evaluation:
+    """`loss, score = evaluate(model, X, y)`: what `fit` would report for these rows, without dropout."""
+    data = Examples.read(model, X, y, sample_weight)
+    objective = Objective(model, data, loss)
+    objective.loss_of_constant(objective.sample, data)
+    return objective.evaluate(objective.weighted(data, class_weight, data))
 
 
 def cross_entropy_of_probabilities(output: Any, target: Any, **options: Any) -> Any:
@@ -51,10 +53,10 @@ def cross_entropy_of_probabilities(output: Any, target: Any, **options: Any) -> 
     return losses.cross_entropy(np.log(output), target, **options)
 
 
-_SQUARED = (losses.mse, losses.half_squared_error)
+_OF_VALUES = (losses.mse, losses.half_squared_error, losses.l1_loss, losses.huber_loss)
 _OF_CLASSES = (losses.cross_entropy, cross_entropy_of_probabilities)
 _OF_LOGITS = (losses.cross_entropy, losses.binary_cross_entropy_with_logits)
-_KNOWN = (*_SQUARED, *_OF_CLASSES, *_OF_LOGITS, losses.binary_cross_entropy)
+_KNOWN = (*_OF_VALUES, *_OF_CLASSES, *_OF_LOGITS, losses.binary_cross_entropy, losses.hinge_loss)
 
 
 class Objective:
@@ -67,11 +69,13 @@ class Objective:
             raise TypeError(f"loss is a function such as nn.mse, not {loss!r}")
         self.model, y = model, data.y
         with model.in_mode(training=False):  # recorded, to see what it ends in
-            output = model(data.X[:2])
+            output = one_output(model(data.X[:2]))
         self.sample = np.atleast_1d(read(output, "training or scoring a model"))[:1]  # one row of outputs
-        end = squashing(output)
-        labelled = y.size == len(y) and self.sample.size > 1
-        self.loss = loss or _suited_loss(end, y, self.sample.size, labelled)
+        end, options = squashing(output), getattr(loss, "keywords", {})
+        axis = _class_axis(
+            self.sample.shape, y, options.get("axis", -1 if getattr(loss, "func", loss) in _KNOWN else None)
+        )
+        self.loss = loss or _suited_loss(end, y, self.sample.size, axis)
         self._kind = kind = getattr(self.loss, "func", self.loss)  # functools.partial keeps the kind
         if end and kind in _OF_LOGITS:
             raise ValueError(
@@ -79,20 +83,31 @@ class Objective:
             )
         self.name = getattr(kind, "__name__", type(kind).__name__)
 
+        # Whether the targets are labels, one for each example or for each position in it.
+        self._ignored = options.get("ignore_index", losses.IGNORED)
+        self._labelled = axis is not None and (
+            kind in _OF_CLASSES or np.isin(y, [*range(self.sample.shape[axis]), self._ignored]).all()
+        )
+        self._axis = axis or options.get("axis", -1)
+        self._classes = max(2, self.sample.shape[self._axis] if self.sample.ndim > 1 else 1)
+        self._per_position = self._labelled and y.size > len(y)
+        self._padded = self._labelled and any(
+            (part.y == self._ignored).any() for part in (data, held or data)
+        )
+
         comparable = y.size == len(y) * self.sample.size
-        self.metric: str | None = None
-        classes = labelled and np.isin(y, np.arange(self.sample.size)).all()
         binary = comparable and is_binary(y) and (held is None or is_binary(held.y))
-        if kind in _OF_CLASSES or classes or binary:
+        self.metric: str | None = None
+        if kind in (*_OF_CLASSES, losses.hinge_loss) or self._labelled or binary:
             self.metric = "accuracy"
         elif comparable and kind not in _OF_LOGITS:
             self.metric = "r2"
-        self._layout = () if classes else y.shape[1:]
+        self._layout = () if self._labelled and not self._per_position else y.shape[1:]
         if comparable and self.sample.size == 1:
             self._layout = self._paired_layout(y)
         # Several yes-or-no answers per example are each right or wrong on their own.
         self._separate = comparable and kind not in _OF_CLASSES and labels_in(y) is None
-        self._logits = kind in _OF_LOGITS or not (end or kind in (*_SQUARED, losses.binary_cross_entropy))
+        self._logits = kind in _OF_LOGITS or not (end or kind in (*_OF_VALUES, losses.binary_cross_entropy))
 
     def _paired_layout(self, y: Any) -> tuple[int, ...]:
         """The shape of one target. A user's `output - y` would broadcast `(m, 1)` against `(m,)` unseen."""
@@ -121,45 +136,75 @@ class Objective:
         # Weights are relative to the whole data set: a weighted mean alone would cancel in a batch of one.
         return self.loss(output, y, sample_weight=weights) * weights.mean()
 
-    def score(self, outputs: Any, y: Any) -> float:
+    def count(self, y: Any) -> Any:
+        """What a batch's mean loss counts for among other batches: its rows, less any padding."""
+        return (y != self._ignored).mean() * len(y) if self._padded else len(y)
+
+    def answers(self, output: Any, rows: int) -> Any:
+        """What `score` needs of a batch's output. All the logits of a long text would not fit in memory."""
+        output = read(output).reshape((rows, *self.sample.shape[1:]))
+        return output.argmax(self._axis) if self._per_position else output
+
+    def score(self, answers: Any, y: Any) -> float:
         if self.metric == "r2":
-            return metrics.r2(outputs, y.reshape(outputs.shape))
-        if self._separate or outputs.size == len(outputs):
-            return metrics.accuracy(outputs.ravel(), y.ravel(), logits=self._logits)
-        return metrics.accuracy(outputs, y.argmax(-1) if y.shape == outputs.shape else y)
+            return metrics.r2(answers, y.reshape(answers.shape))
+        if self._per_position:
+            return metrics.accuracy(answers.ravel(), y.ravel(), ignore_index=self._ignored)
+        if self._separate or answers.size == len(answers):
+            y = y == 1 if self._kind is losses.hinge_loss else y  # which takes -1 for 0
+            return metrics.accuracy(answers.ravel(), y.ravel(), logits=self._logits)
+        labels = y.argmax(self._axis) if y.shape == answers.shape else y
+        return metrics.accuracy(answers, labels, axis=self._axis, ignore_index=self._ignored)
 
     def evaluate(self, data: Examples) -> Evaluation:
         """The loss and the score of the model as it is, without dropout."""
-        total, outputs = 0.0, []
+        total, answers = 0.0, []
         with evaluating(self.model):
-            for start in range(0, len(data.X), BATCH):
-                X, y, weights = data.take(slice(start, start + BATCH))
+            for X, y, weights in data.parts(rows_per_batch(data.X)):
                 output = self.model(X)
-                total += len(X) * read(self(output, y, weights), "scoring a model").item()
-                outputs.append(np.atleast_1d(read(output)))
-        score = self.score(np.concatenate(outputs), data.y) if self.metric else None
-        return Evaluation(total / len(data.X), score)
+                total += self.count(y) * read(self(output, y, weights), "scoring a model").item()
+                answers += [self.answers(output, len(X))] if self.metric else []
+        score = self.score(np.concatenate(answers), data.y) if self.metric else None
+        return Evaluation(float(total / (self.count(data.y) or 1)), score)
 
     def loss_of_constant(self, output: Any, data: Examples) -> float:
         """The loss of giving one answer to every example. Bad targets show here, with their true rows."""
-        outputs = np.broadcast_to(output, (len(data.y), *self.sample.shape[1:]))
-        with no_grad():
-            loss = np.asarray(read(self(Tensor(outputs), data.y, data.weights)))
-        if loss.size != 1:
-            raise ValueError(f"the loss must be one number, the mean over a batch, not shape {loss.shape}")
-        return float(loss.item())
+        total, size = 0.0, max(1, MAX_CONSTANT_OUTPUTS // max(1, self.sample.size))
+        for i, (_, y, weights) in enumerate(data.parts(size)):
+            outputs = Tensor(np.broadcast_to(output, (len(y), *self.sample.shape[1:])))
+            try:
+                with no_grad():
+                    loss = np.asarray(read(self(outputs, y, weights)))
+            except ValueError as error:
+                if not i:
+                    raise
+                raise ValueError(f"counting from row {i * size}: {error}") from None
+            if loss.size != 1:
+                raise ValueError(
+                    f"the loss must be one number, the mean over a batch, not shape {loss.shape}"
+                )
+            total += loss.item() * (self.count(y) / (self.count(data.y) or 1))
+        return float(total)
 
     def best_constant(self, data: Examples) -> Any:
         """The best answer that ignores the features: the yardstick for a high or a low loss."""
-        kind, y, shape = self._kind, data.y, self.sample.shape[1:]
-        if kind in _OF_CLASSES and y.size == len(y):
-            mean = np.bincount(y.ravel().astype(int), data.weights, self.sample.size) / len(y)
+        kind, y = self._kind, data.y
+        weights = _per_target(data.weights, y)
+        if kind is losses.hinge_loss:
+            return 0 * self.sample
+        if kind in _OF_CLASSES and self._labelled:
+            counted = y != self._ignored
+            counts = np.bincount(y[counted].astype(int), weights[counted], self._classes)
+            later = self.sample.ndim - 1 - self._axis % self.sample.ndim
+            mean = (counts / (counts.sum() or 1)).reshape(-1, *[1] * later)
+        elif kind is losses.l1_loss:
+            mean = np.median(y, 0).reshape(self.sample.shape)
         elif y.size == len(y) * self.sample.size and kind in _KNOWN:
-            mean = np.average(y, 0, data.weights)
+            total = weights.sum(0, float)
+            mean = ((weights * y).sum(0, float) / (total + (total == 0))).reshape(self.sample.shape)
         else:  # a loss that we know nothing of
-            return predict(self.model, data.X).mean(0)
-        mean = np.reshape(mean, shape).astype(float)
-        if kind in _SQUARED:
+            return sum(predict(self.model, X).sum(0) for X, *_ in data.parts(rows_per_batch(data.X))) / len(y)
+        if kind in _OF_VALUES:
             return mean
         p = mean.clip(1e-6, 1 - 1e-6)
         if kind is losses.cross_entropy:
@@ -170,51 +215,57 @@ class Objective:
         """`data` with its classes' weights taken into its own, and those scaled to a mean of 1."""
         weights = data.weights
         if class_weight is not None:
-            k, labels = max(2, self.sample.size), labels_in(data.y)
-            if self.metric != "accuracy" or labels is None:
-                raise ValueError("class_weight needs targets that give each example one class")
+            labels, counted = self._labels(data.y)
             if isinstance(class_weight, str):
                 if class_weight != "balanced":
                     raise ValueError(f"class_weight is 'balanced', a list or a dict, not {class_weight!r}")
-                class_weight = 1 / np.bincount(labels_in(train.y).astype(int), minlength=k).clip(1)
-            by_class = read(losses.class_weights(class_weight, k))[labels.astype(int)]
-            weights = by_class if weights is None else weights * by_class
+                seen, seen_counted = self._labels(train.y)
+                class_weight = 1 / np.bincount(seen[seen_counted], minlength=self._classes).clip(1)
+            by_class = read(losses.class_weights(class_weight, self._classes), "class_weight")[labels]
+            by_class = np.where(counted, by_class, by_class[counted].mean())  # padding must not move the mean
+            weights = _per_target(weights, by_class) * by_class
         if weights is None:
             return data
         if not weights.any():
             raise ValueError("every example has a weight of 0")
         return data._replace(weights=(weights / weights.mean()).astype(dtype_of(self.model)))
 
-
-class Evaluation(NamedTuple):
-    """A loss, and the accuracy or R² that goes with it, if either does."""
-
-    loss: float
-    score: float | None
-
-
-def evaluate(
-    model: Module,
-    X: Any,
-    y: Any,
-    *,
-    loss: Loss | None = None,
-    sample_weight: Any = None,
-    class_weight: Any = None,
-) -> Evaluation:
-    """`loss, score = evaluate(model, X, y)`: what `fit` would report for these rows, without dropout."""
-    data = Examples.read(model, X, y, sample_weight)
-    objective = Objective(model, data, loss)
-    objective.loss_of_constant(objective.sample, data)
-    return objective.evaluate(objective.weighted(data, class_weight, data))
+    def _labels(self, y: Any) -> tuple[Any, Any]:
+        """The class of each target, and whether it counts."""
+        labels = y if self._per_position else labels_in(y)
+        if self.metric != "accuracy" or labels is None:
+            raise ValueError("class_weight needs targets that give each example one class")
+        counted = labels != self._ignored
+        return np.where(counted, labels.clip(0), 0).astype(int), counted
 
 
-def _suited_loss(end: str | None, y: Any, outputs: int, labelled: bool) -> Loss:
+def _per_target(weights: Any, y: Any) -> Any:
+    """A weight for each entry of `y`."""
+    weights = np.ones(()) if weights is None else weights
+    return np.broadcast_to(weights.reshape(weights.shape + (1,) * (y.ndim - weights.ndim)), y.shape)
+
+
+def _class_axis(shape: tuple[int, ...], y: Any, given: int | None) -> int | None:
+    """The axis of outputs of this `shape` that `y` lacks, if any: last for text, and second for images."""
+    if len(shape) < 2:
+        return None
+    usual = (1, -1) if len(shape) > 3 else (-1, 1)
+    for axis in usual if given is None else (given,):
+        positions = np.delete(shape, axis)[1:].tolist()
+        if shape[axis] > 1 and [n for n in y.shape[1:] if n != 1] == [n for n in positions if n != 1]:
+            return axis
+    return None
+
+
+def _suited_loss(end: str | None, y: Any, outputs: int, axis: int | None) -> Loss:
     """Cross-entropy for classes, and squared error for real values."""
+    onehot = y.size > len(y) and y.ndim < 4 and labels_in(y.reshape(-1, y.shape[-1])) is not None
     if end == "softmax" and outputs > 1:
-        return cross_entropy_of_probabilities
-    if end:
+        loss: Loss = cross_entropy_of_probabilities
+    elif end:
         return losses.binary_cross_entropy
-    if labelled or (y.size > len(y) and labels_in(y) is not None):
-        return losses.cross_entropy
-    return losses.binary_cross_entropy_with_logits if is_binary(y) else losses.mse
+    elif axis is not None or (onehot and y.shape[-1] > 1):
+        loss = losses.cross_entropy
+    else:
+        return losses.binary_cross_entropy_with_logits if is_binary(y) else losses.mse
+    return loss if axis in (None, -1) else functools.partial(loss, axis=axis)

@@ -13,8 +13,9 @@ import autograd
 from autograd.extend import Cell, read, write
 
 from ..layers.dropout import random_generators
-from ..optimizers import Optimizer
-from .objective import Examples, Objective
+from ..optimizers import Optimizer, clip_grad_norm_
+from .examples import Examples
+from .objective import Objective
 
 Snapshot = tuple[list[Any], list[Any], list[Any]]
 
@@ -41,6 +42,7 @@ class Stepper:
         size: int,
         epochs: int,
         jit: bool | None,
+        clip: float | None,
     ) -> None:
         self.objective, self.data, self.size, self.insist = objective, data, size, jit
         self.params = list({id(p): p for p in (*objective.model.parameters(), *optimizer.params)}.values())
@@ -49,16 +51,19 @@ class Stepper:
         self.buffers = [(module, name) for module in self.modules for name in module.buffers]
         self.generators = list(random_generators(objective.model).values())
         self.total = Cell(np.float64(0))
-        self.eager = _step_function(objective, optimizer, self.params, self.total)
+        self.eager = _step_function(objective, optimizer, self.params, self.total, clip)
         self.refusal: str | None = None
         self.forget_gradients()
 
-        # A short last batch has shapes of its own. It comes once an epoch, which seldom repays compiling it.
         full, short = divmod(len(data.X), size)
+        if short == 1 and any(getattr(module, "needs_batch", False) for module in self.modules):
+            full, short = full - 1, size + 1  # one row has no spread to be normalised by
+        self.full_batches, self.iterations = full, full + bool(short)
+        # An odd last batch has shapes of its own. It comes once an epoch, which seldom repays compiling it.
         shapes = [p.shape for p in self.params]
         wanted = [compiling_pays(epochs * full, size, shapes), compiling_pays(epochs, short, shapes)]
         wanted = wanted if jit is None else [jit, jit]
-        self.compiled = wanted[0]
+        self.compiled = wanted[0] and (full > 0 or wanted[1])
         compiled = autograd.jit(self.eager) if self.compiled else self.eager
         self.full, self.short = compiled, compiled if wanted[1] else self.eager
 
@@ -83,13 +88,13 @@ class Stepper:
 
     def _epoch(self, order: Any) -> tuple[float, float | None]:
         (X, y, weights), step = self.data, self.full
-        end = len(order) - len(order) % self.size
+        end = self.full_batches * self.size
         self.total.value = np.float64(0)
         outputs = [step(X, y, weights, rows) for rows in order[:end].reshape(-1, self.size)]
         if end < len(order):
             outputs.append(self.short(X, y, weights, order[end:]))
         score = self.objective.score(np.concatenate(outputs), y[order]) if self.objective.metric else None
-        return float(self.total.value) / len(order), score
+        return float(self.total.value / (self.objective.count(y) or 1)), score
 
     def snapshot(self) -> Snapshot:
         """The model's state and the optimizer's. Only a buffer can change in place, and needs a copy."""
@@ -115,18 +120,20 @@ class Stepper:
 
 
 def _step_function(
-    objective: Objective, optimizer: Optimizer, params: list[Any], total: Cell
+    objective: Objective, optimizer: Optimizer, params: list[Any], total: Cell, clip: float | None
 ) -> Callable[..., Any]:
-    model, shape, scored = objective.model, objective.sample.shape[1:], objective.metric is not None
+    model, scored = objective.model, objective.metric is not None
 
     def step(X: Any, y: Any, weights: Any, rows: Any) -> Any:
-        output = model(X[rows])
-        loss = objective(output, y[rows], None if weights is None else weights[rows])
-        total.value += read(loss, "fit").reshape(()) * len(rows)
+        output, y = model(X[rows]), y[rows]
+        loss = objective(output, y, None if weights is None else weights[rows])
+        total.value += read(loss, "fit").reshape(()).astype(float) * objective.count(y)
         loss.backward()
+        if clip is not None:
+            clip_grad_norm_(optimizer.params, clip)
         optimizer.step()
         for p in params:
             p.grad = None
-        return read(output).reshape((len(rows), *shape)) if scored else None
+        return objective.answers(output, len(rows)) if scored else None
 
     return step

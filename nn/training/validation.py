@@ -16,9 +16,10 @@ from ..randomness import Seed, drawing_from, generator
 from ..state import state_of
 from ..tables import labels_in
 from .data import fold_rows
+from .examples import Examples
 from .fitting import fit
 from .history import History
-from .objective import Examples, Objective
+from .objective import Objective
 from .prediction import predict
 
 Score = Callable[[Any, Any], Any]

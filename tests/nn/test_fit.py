@@ -446,3 +446,30 @@ def test_a_random_branch_trains_as_it_does_eagerly(make, blobs, monkeypatch):
         history = nn.fit(runs[-1], *blobs, epochs=4, jit=jit)
     assert history.jit_refusal
     assert_same_state(*runs)
+
+
+@pytest.mark.parametrize("jit", [False, True])
+def test_clipping_bounds_each_step(jit):
+    model = Constant()
+    nn.fit(
+        model, np.zeros(8), np.full(8, 1e3), optimizer=nn.SGD, lr=1, clip=0.5, epochs=2, batch_size=2, jit=jit
+    )
+    assert model.value.item() == pytest.approx(4)
+    with pytest.raises(ValueError, match="clip"):
+        nn.fit(model, [0], [0], clip=0)
+
+
+@pytest.mark.parametrize(
+    ("loss", "target", "outputs", "metric"),
+    [
+        (nn.l1_loss, lambda X, y: X[:, 0], 1, "r2"),
+        (nn.huber_loss, lambda X, y: X[:, :2], 2, "r2"),
+        (nn.hinge_loss, lambda X, y: np.where(y == 0, 1, -1), 1, "accuracy"),
+        (nn.hinge_loss, lambda X, y: y == 0, 1, "accuracy"),
+        (nn.hinge_loss, lambda X, y: y, 3, "accuracy"),
+    ],
+)
+def test_the_other_losses_have_a_score_and_a_baseline(loss, target, outputs, metric, blobs):
+    history = nn.fit(nn.Linear(4, outputs), blobs[0], target(*blobs), loss=loss, lr=0.05, epochs=30)
+    assert history.metric == metric and history.final_score > 0.9
+    assert history.diagnose().verdict == "fitting"

@@ -1,0 +1,109 @@
+"""A user's data, in the form that a model takes."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from autograd import Tensor, no_grad
+
+from ..layers import Sequential
+from ..layers.scalers import Scaler
+from ..losses import checked_weights
+from ..module import Module, is_parameter
+from ..tables import Columns, same_columns, same_index, same_length, table
+
+# How much goes through a model at once when nothing is trained. Layers multiply it many times over.
+MAX_ROWS, MAX_PIXELS, MAX_TOKENS = 1024, 2**17, 2**12
+
+
+class Examples(NamedTuple):
+    X: Any
+    y: Any
+    weights: Any = None
+
+    @classmethod
+    def read(cls, model: Module, X: Any, y: Any, weights: Any = None, kind: str = "") -> Examples:
+        """Checked, and in the model's dtype, but for labels, tokens and features that it will scale."""
+        dtype = dtype_of(model)
+        same_index({f"{kind}X": X, f"{kind}y": y, "sample_weight": weights})
+        X, y = features(model, X, f"{kind}X"), table(y, f"{kind}y")
+        y = y[0] if y.shape == (1, len(X)) and len(X) > 1 else y
+        y = table(y, f"{kind}y", dtype if y.dtype.kind == "f" else np.int64)
+        if weights is not None:
+            weights = checked_weights(table(weights, "sample_weight", dtype), "sample_weight")
+            weights = weights if weights.shape == y.shape and y.size > len(y) else weights.ravel()
+        same_length({f"{kind}X": X, f"{kind}y": y, "sample_weight": weights})
+        if not len(X):
+            raise ValueError(f"{kind}X has no rows")
+        return cls(as_rows(X), y, weights)
+
+    def take(self, rows: Any) -> Examples:
+        return Examples(*[None if array is None else array[rows] for array in self])
+
+    def parts(self, size: int) -> Iterator[Examples]:
+        return (self.take(slice(start, start + size)) for start in range(0, len(self.X), size))
+
+
+def features(model: Module, X: Any, name: str = "X") -> Any:
+    """`X` as a checked array: of the model's floats, or of integers if it holds tokens."""
+    dtype = _feature_dtype(model, X)
+    same_columns(X, name, expected_columns(model))
+    given = table(X, name)
+    is_whole = given.dtype.kind in "iu" or (given.dtype.kind == "f" and not (given[:2] % 1).any())
+    if is_whole and given.size and _takes_tokens(model, given[:2], dtype) and not (given % 1).any():
+        return given.astype(np.int64, copy=False)
+    return given if given.dtype == dtype else table(X if given.dtype.kind == "f" else given, name, dtype)
+
+
+def _takes_tokens(model: Module, X: Any, dtype: np.dtype[Any]) -> bool:
+    """Whether the model looks its input up in a table, as it cannot do with floats."""
+    if any(isinstance(layer, Scaler) for layer in model.modules()):
+        return False
+
+    def failure(sample: Any) -> str | None:
+        try:
+            model(sample[:, None] if sample.ndim == 1 else sample)
+        except (IndexError, TypeError, ValueError) as error:
+            return str(error)
+        return None
+
+    with model.in_mode(training=False), no_grad(), np.errstate(all="ignore"):
+        on_floats = failure(X.astype(dtype))
+        # Where both fail alike, the type is not the cause. The real call will then say what is.
+        return on_floats is not None and failure(X.astype(np.int64)) != on_floats
+
+
+def as_rows(X: Any) -> Any:
+    """A vector of numbers is one feature. A vector of tokens stays as it is."""
+    return X[:, None] if X.ndim == 1 and X.dtype.kind == "f" else X
+
+
+def rows_per_batch(X: Any) -> int:
+    limit = MAX_TOKENS if X.dtype.kind != "f" else MAX_PIXELS if X.ndim > 2 else math.inf
+    return int(max(1, min(MAX_ROWS, limit / max(1, math.prod(X.shape[1:])))))
+
+
+def expected_columns(model: Module) -> Columns:
+    """The names that the model was fitted on, or else its first layer."""
+    first = model[0] if isinstance(model, Sequential) and len(model) else None
+    return model.feature_names or (expected_columns(first) if isinstance(first, Module) else ())
+
+
+def dtype_of(model: Module) -> np.dtype[Any]:
+    """The type that a model computes in, and that its data is therefore converted to."""
+    if not isinstance(model, Module):
+        raise TypeError(f"the model must be an nn.Module, not {model!r}: wrap a function in nn.Sequential")
+    floats = {p.dtype for _, p in model._distinct(is_parameter) if p.dtype.kind == "f"}
+    return np.result_type(*floats or [np.float64])
+
+
+def _feature_dtype(model: Module, X: Any) -> np.dtype[Any]:
+    """The model's type, unless it has a scaler: in float32, timestamps a minute apart would be equal."""
+    dtype = dtype_of(model)
+    if dtype == np.float64 or not any(isinstance(layer, Scaler) for layer in model.modules()):
+        return dtype
+    return dtype if isinstance(X, np.ndarray | Tensor) and X.dtype == dtype else np.dtype(np.float64)

@@ -1,0 +1,110 @@
+"""`fit`, `predict` and `evaluate` on data that is no table, and with layers that keep running statistics."""
+
+import tracemalloc
+from functools import partial
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import nn
+from autograd import Tensor
+
+TOKENS = np.random.default_rng(0).integers(5, size=(40, 6))
+NEXT = (TOKENS + 1) % 5
+PADDED = np.where(np.arange(6) < np.arange(40)[:, None] % 6, NEXT, -100)
+
+
+class Lookup(nn.Module):
+    def __init__(self, size=5, dtype=np.float64):
+        self.table = nn.Parameter(np.random.default_rng(0).normal(size=(size, size)), dtype=dtype)
+
+    def forward(self, tokens):
+        return self.table[tokens]
+
+
+@pytest.mark.parametrize("jit", [False, True])
+@pytest.mark.parametrize("y", [NEXT, PADDED, np.eye(5)[NEXT]])
+def test_tokens_with_a_target_per_position(y, jit):
+    model = Lookup()
+    history = nn.fit(model, TOKENS, y, lr=0.2, epochs=15, batch_size=10, validation=0.25, jit=jit)
+    assert (history.loss_name, history.final_score, history.score[-1]) == ("cross_entropy", 1, 1)
+    assert history.diagnose().verdict == "fitting"
+    assert (nn.predict(model, TOKENS).argmax(-1) == NEXT).all()
+
+
+def test_tokens_in_any_form():
+    model = Lookup(dtype=np.float32)
+    for form in (
+        TOKENS.tolist(),
+        TOKENS.astype(np.uint8),
+        pd.DataFrame(TOKENS),
+        1.0 * TOKENS,
+        Tensor(TOKENS),
+    ):
+        assert (nn.predict(model, form) == model.table.data[TOKENS]).all()
+    assert nn.predict(model, TOKENS[0]).shape == (6, 5)
+    assert nn.fit(model, TOKENS.ravel(), NEXT.ravel(), lr=0.2, epochs=5).final_score == 1
+    with pytest.raises(IndexError, match="9"):
+        nn.predict(model, [[9, 0]])
+
+
+@pytest.mark.parametrize(
+    ("y", "loss", "class_weight"),
+    [
+        (PADDED, None, None),
+        (NEXT, partial(nn.cross_entropy, ignore_index=0, label_smoothing=0.1), None),
+        (NEXT, None, [1, 2, 3, 4, 5]),
+    ],
+)
+def test_the_figures_are_those_of_all_the_targets_at_once(y, loss, class_weight, monkeypatch):
+    monkeypatch.setattr("nn.training.examples.MAX_TOKENS", 20)
+    model, options = Lookup(), {"loss": loss, "class_weight": class_weight}
+    logits, ignored = nn.predict(model, TOKENS), 0 if loss else -100
+    expected = (loss or nn.cross_entropy)(logits, y, class_weight=class_weight)
+    expected = pytest.approx((expected, (logits.argmax(-1) == y)[y != ignored].mean()))
+    assert nn.evaluate(model, TOKENS, y, **options) == expected
+    history = nn.fit(model, TOKENS, y, lr=0, epochs=1, batch_size=3, **options)
+    assert (history.loss[0], history.score[0]) == expected
+
+
+def test_a_weight_per_position():
+    masked = nn.evaluate(Lookup(), TOKENS, NEXT, sample_weight=PADDED >= 0)
+    assert masked.loss == pytest.approx(nn.evaluate(Lookup(), TOKENS, PADDED).loss)
+
+
+def test_the_logits_of_a_long_text_are_never_held_at_once(monkeypatch):
+    monkeypatch.setattr("nn.training.objective.MAX_CONSTANT_OUTPUTS", 2**16)
+    monkeypatch.setattr("nn.training.examples.MAX_TOKENS", 2**9)
+    X = np.random.default_rng(0).integers(100, size=(600, 32))
+    nn.fit(Lookup(100), X[:20], X[:20], epochs=1, jit=False)  # so that imports do not count
+    tracemalloc.start()
+    nn.fit(Lookup(100), X, X, epochs=1, batch_size=8, jit=False)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < X.size * 100 * 8 / 2
+    with pytest.raises(ValueError, match="counting from row 580: .*row 19, column 0 holds 100"):
+        nn.fit(Lookup(100), X, np.where(np.arange(600)[:, None] == 599, 100, X))
+
+
+IMAGES = np.random.default_rng(0).integers(256, size=(30, 3, 4, 3), dtype=np.uint8)
+
+
+def test_images_with_a_class_each():
+    y = IMAGES[:, 0].mean((1, 2)) > 128
+    model = nn.Sequential(lambda x: (x - 128).reshape(len(x), -1) / 128, nn.Linear(36, 2))
+    assert nn.fit(model, IMAGES, y, lr=0.1, epochs=30).final_score == 1 == nn.evaluate(model, IMAGES, y).score
+
+
+def test_images_with_a_class_per_pixel():
+    channels_last, channels_first = (
+        partial(np.transpose, axes=axes) for axes in [(0, 2, 3, 1), (0, 3, 1, 2)]
+    )
+    model = nn.Sequential(lambda x: x / 128 - 1, channels_last, nn.Linear(3, 3), channels_first)
+    history = nn.fit(model, IMAGES, IMAGES.argmax(1), lr=0.3, epochs=40, class_weight="balanced")
+    assert history.final_score > 0.9 and history.baseline == pytest.approx(np.log(3))
+
+
+def test_several_outputs_are_refused():
+    with pytest.raises(TypeError, match="returns a tuple"):
+        nn.fit(nn.Sequential(Lookup(), lambda z: (z, z)), TOKENS, NEXT)

@@ -3,7 +3,6 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from . import stable as stable
 from .mode import no_grad
 from .tensor import Tensor
 from .transforms.primitive import primitive

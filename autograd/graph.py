@@ -4,28 +4,16 @@ from __future__ import annotations
 
 import itertools
 import operator
-import weakref
 from collections.abc import Callable, Iterable
-from typing import Any
 
 import numpy as np
 
+from .lazy import Lazy
 from .ops import Op, Params, Value
-from .ops.memory import SMALL as SMALL
-
-TWO_SCALARS: Params = {}  # as a node's settings: none, and it is arithmetic on float64 or Python numbers
+from .values import Array, DType, Form, Shape
 
 tick = itertools.count().__next__
 by_order = operator.attrgetter("order")
-
-
-class Large:
-    """What a node keeps of a large value: its form, and the array for as long as others hold it."""
-
-    __slots__ = ("array", "dtype", "shape")
-
-    def __init__(self, value: Value) -> None:
-        self.shape, self.dtype, self.array = value.shape, value.dtype, weakref.ref(value)
 
 
 class Node:
@@ -33,7 +21,6 @@ class Node:
 
     __slots__ = (
         "grad",
-        "history",
         "inputs",
         "name",
         "op",
@@ -44,51 +31,50 @@ class Node:
         "requires_grad",
         "saved",
         "scopes",
+        "sources",
         "value",
-        "written",
     )
-
-    origin: tuple[str, int]  # the user's file and line; only set under detect_anomaly()
 
     def __init__(
         self,
-        value: Value,
+        value: Array | Form,
         requires_grad: bool,
         op: Op | None,
         inputs: tuple[Node, ...],
         params: Params,
-        saved: tuple[Value, ...] | None = None,
+        saved: tuple[Array | Form, ...] | None = None,
     ) -> None:
-        self.value = value  # a Python number, a small array, or Large
+        self.value = value  # of a large array, only its Form: the shape and dtype
         self.requires_grad = requires_grad
         self.op = op
         self.inputs = inputs
-        self.params = params
+        self.params = params  # settings, such as an axis
+        self.saved = saved  # (result, *input values), for the rules; the backward pass lets go of them
+        self.sources = inputs  # where its gradient goes: to its inputs, unless a stabler formula takes over
         self.order = tick()  # a node is always younger than its inputs
-        self.saved = saved  # (result, *input values), until backward lets go
-        self.grad: Value = None  # from the last backward pass, if small; may be Later
+        self.grad: Array | Lazy | None = None  # from the latest backward pass
+        self.owner: Callable[[], object] | None = None  # weakly, the Tensor or array that it stands for
+
+        # For pictures and messages
         self.name: str | None = None
-        self.owner: Callable[[], Any] | None = None  # weakly, the Tensor or plain array that it stands for
         self.scopes: tuple[tuple[str, int], ...] = ()  # (label, first order) of each layer that ends here
-        self.written: Any = None  # the step as the user wrote it, if a stabler one ran: see stable.py
-        self.history = 0  # without a gradient: about how many nodes it keeps alive
+
+    origin: tuple[str, int]  # the user's file and line, under detect_anomaly()
 
     @property
-    def shape(self) -> tuple[int, ...]:
-        return getattr(self.value, "shape", ())
+    def shape(self) -> Shape:
+        return getattr(self.value, "shape", ())  # a Python number has none
 
     @property
-    def dtype(self) -> np.dtype[Any]:
+    def dtype(self) -> DType:
         return np.result_type(getattr(self.value, "dtype", type(self.value)))
 
     def known_value(self) -> Value:
         """The value, or None if it was large and has been released."""
-        return self.value.array() if isinstance(self.value, Large) else self.value
+        return self.value.array() if isinstance(self.value, Form) else self.value
 
     def as_written(self) -> tuple[Op | None, tuple[Node, ...], Params]:
-        """The operation, inputs and settings that the user's code shows."""
-        node = self.written.node if self.written else self
-        return node.op, node.inputs, node.params
+        return self.op, self.inputs, self.params
 
 
 def ancestors(roots: Iterable[Node], inputs_of: Callable[[Node], Iterable[Node]]) -> list[Node]:

@@ -5,16 +5,22 @@ from __future__ import annotations
 import math
 import weakref
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 
 import numpy as np
 
-from .backward import between, sweep
+from .backward import backward, shares, sweep
 from .graph import Node, ancestors
+from .lazy import force
+from .lazy import force as dense
+from .mode import using
 from .ops import Value
-from .rules import dense, pullback, shares_of
-from .tensor import Tensor, wrap
-from .values import settled
+from .ops.pullback import pullback, shares_of
+from .ops.results import is_record
+from .safety.passes import Shortcut, careful
+from .tensor import Tensor
+from .transforms.paths import between
+from .values import one_like
 
 __all__ = [
     "between",
@@ -35,36 +41,34 @@ Gradients = Callable[[Node], Value]  # None for a node whose gradient is not kno
 
 def last_node(tensor: Tensor) -> Node:
     """The node by which graphs know `tensor`, even if its value has been changed since."""
-    return tensor._last
+    return tensor.cell.node
 
 
 def gradients_along(path: list[Node], seed: Value) -> Iterator[tuple[Node, Value]]:
-    """Each node of `path` with its gradient, from the last, whose gradient is `seed`, to the first."""
-    return sweep(path, seed)
+    """Each node of `path` that holds numbers with its gradient, from the last, whose gradient is `seed`."""
+    return ((node, force(g)) for node, g in sweep(path, seed, careful(shares)) if not is_record(node))
 
 
-@contextmanager
-def saving_all() -> Iterator[None]:
+def saving_all() -> AbstractContextManager[None]:
     """Nodes that are recorded inside save all their values, not only those that their rules need."""
-    yield
+    return using(saving_all=True)
 
 
 def restart(tensor: Tensor, value: Value) -> None:
     """Make `tensor` a leaf that holds `value` and requires a gradient."""
-    tensor._assign(value, True)
+    tensor.cell.restart(value, True, tensor)
 
 
 @contextmanager
 def borrowed(tensors: Sequence[Tensor]) -> Iterator[None]:
     """Afterwards the Tensors are as they were, down to the node that the user's graphs know them by."""
-    fields = ("_value", "_node", "_last", "_shown", "_logits", "_grad")
-    states = [(t, [getattr(t, field) for field in fields]) for t in tensors]
+    backups = [(t.cell, t.cell.backup(), t.cell.grad) for t in tensors]
     try:
         yield
     finally:
-        for t, state in states:
-            for field, value in zip(fields, state):
-                setattr(t, field, value)
+        for cell, restore, grad in backups:
+            restore()
+            cell.grad = grad
 
 
 def gradients(root: Node, even_before_backward: bool) -> Gradients:
@@ -82,9 +86,9 @@ def _left_by_backward(root: Node) -> Gradients:
 
     def gradient(node: Node) -> Value:
         if node.grad is not None:
-            return settled(node.grad)
+            return force(node.grad)
         owner = node.owner and node.owner()
-        return owner.grad if isinstance(owner, Tensor) and owner._last is node else None
+        return owner.grad if isinstance(owner, Tensor) and owner.cell.node is node else None
 
     return gradient if gradient(root) is not None else lambda node: None
 
@@ -94,32 +98,28 @@ def _worked_out(root: Node) -> Gradients | None:
     if not root.requires_grad or math.prod(root.shape) != 1:
         return None
     copies: dict[Node, Node] = {}
-    holders: dict[Node, Tensor] = {}
-
-    def copy(node: Node, value: Value) -> Node:
-        if node.op is None or not node.requires_grad:
-            return Node(value, node.requires_grad, None, (), node.params)
-        inputs = tuple(copies[x] for x in node.inputs)
-        return Node(value, True, node.op, inputs, node.params, (value, *[x.value for x in inputs]))
-
-    def sources(node: Node) -> tuple[Node, ...]:
-        return (*node.inputs, *node.as_written()[1]) if node.requires_grad else ()
-
-    for node in ancestors([root], sources):
+    for node in ancestors([root], lambda node: (*node.inputs, *node.sources) if node.requires_grad else ()):
         if (value := node.known_value()) is None:
             return None
-        twin = copies[node] = copy(node, value)
-        if node.written and node.requires_grad:
-            twin.written = node.written._replace(node=copy(node.written.node, value))
-        if node.op is None and node.requires_grad:  # a leaf's gradient goes to its Tensor
-            holders[node] = wrap(value, twin)
-            twin.owner = weakref.ref(holders[node])
-    wrap(copies[root].value, copies[root]).backward(retain_graph=True)
+        if node.op is None or not node.requires_grad:
+            copies[node] = Node(value, node.requires_grad, None, (), node.params)
+            continue
+        inputs = tuple(copies[x] for x in node.inputs)
+        values: list[Value] = [x.value for x in inputs]
+        if isinstance(node, Shortcut):
+            stable = copies[node.sources[0]]
+            copies[node] = Shortcut(value, node.op, inputs, node.params, values, stable, node.skipped)
+        else:
+            copies[node] = Node(value, True, node.op, inputs, node.params, (value, *values))
+    holders = {twin: Tensor.of(twin.value, twin) for twin in copies.values() if twin.op is None}  # type: ignore[arg-type]
+    for twin, holder in holders.items():  # a leaf's gradient goes to its Tensor
+        twin.owner = weakref.ref(holder)
+    with np.errstate(all="ignore"):
+        backward(copies[root], one_like(root.value), retain_graph=True)
 
     def gradient(node: Node) -> Value:
-        if node in holders:
-            return holders[node].grad
-        return settled(copies[node].grad) if node in copies else None
+        twin = copies.get(node)
+        return twin and (holders[twin].grad if twin in holders else force(twin.grad))
 
     return gradient
 
@@ -127,7 +127,7 @@ def _worked_out(root: Node) -> Gradients | None:
 @np.errstate(all="ignore")
 def share(node: Node, i: int, upstream: Value) -> Value:
     """What `node` passes back to its input `i`, or None if the values that it takes are gone."""
-    op, inputs, params = node.as_written()
+    op, inputs, params = node.op, node.inputs, node.params
     values = [x.known_value() for x in (node, *inputs)]
     if op is None or upstream is None or any(value is None for value in values):
         return None

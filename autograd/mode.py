@@ -4,26 +4,68 @@ from __future__ import annotations
 
 import functools
 import inspect
-from collections.abc import Callable, Iterator
+import threading
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, closing, contextmanager
 from contextvars import ContextVar
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, Protocol
+
+if TYPE_CHECKING:
+    from .graph import Node
+    from .ops import Op, Params, Value
+    from .safety.cells import Cell, ValueCell
+    from .safety.hosts import Host
 
 
-class Mode(NamedTuple):
-    recording: bool = True  # whether results remember where they came from
-    watcher: Any = None  # is shown each result and gradient, under detect_anomaly()
-    tracer: Any = None  # is told of each piece of state that is touched, while jit traces
+class Watcher(Protocol):
+    """Is shown each result and each gradient, under detect_anomaly()."""
+
+    def forward(
+        self, node: Node, op: Op, inputs: Sequence[Node], value: Value, values: Sequence[Value]
+    ) -> None: ...
+    def backward(self, node: Node, source: Node, total: Value) -> None: ...
 
 
+class Tracer(Protocol):
+    """Is told of each piece of state that is touched, and of each effect, while jit traces."""
+
+    new_cells: list[Cell]
+
+    def refuse(self, reason: str) -> Exception: ...
+    def touch_cell(self, cell: Cell) -> None: ...
+    def touch_value(self, cell: ValueCell) -> None: ...
+    def touch_grad(self, cell: ValueCell, reading: bool) -> None: ...
+    def call(self, host: Host, args: Sequence[Value], params: Params) -> Value: ...
+    def check(self, ok: Value, complain: Callable[..., object], values: Sequence[Value]) -> None: ...
+
+
+class Mode:
+    recording = True  # whether results remember where they came from
+    saving_all = False  # whether nodes save large values that their rules do not need
+    watcher: Watcher | None = None
+    tracer: Tracer | None = None
+
+
+class _InOneThread(Mode, threading.local):
+    """A thread that inherits its starter's context, as on free-threaded Python, still sees the defaults."""
+
+
+_DEFAULTS = {name: getattr(Mode, name) for name in ("recording", "saving_all", "watcher", "tracer")}
 USUAL = Mode()
+for _name, _default in _DEFAULTS.items():
+    setattr(USUAL, _name, _default)  # an object's own attributes are quicker to read
 MODE = ContextVar("mode", default=USUAL)
 
 
 @contextmanager
-def using(**changes: Any) -> Iterator[None]:
-    mode = MODE.get()._replace(**changes)
-    token = MODE.set(USUAL if mode == USUAL else mode)
+def using(**changes: object) -> Iterator[None]:
+    outer, mode = MODE.get(), USUAL
+    settings = changes if outer is USUAL else {**vars(outer), **changes}
+    for name, setting in settings.items():
+        if setting is not _DEFAULTS[name]:
+            mode = _InOneThread() if mode is USUAL else mode
+            setattr(mode, name, setting)
+    token = MODE.set(mode)
     try:
         yield
     finally:

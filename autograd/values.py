@@ -2,39 +2,63 @@
 
 from __future__ import annotations
 
+import math
 import numbers
-from collections.abc import Callable
-from typing import Any
+import weakref
+from typing import Any, Protocol
 
 import numpy as np
+from numpy.typing import DTypeLike
 
+from .fast.buffers import copy_of
 from .mode import MODE
 from .ops import Operand, Value
-from .ops.memory import copy_of
 from .tree import leaves
 
-DOUBLES = frozenset({float, int, np.float64})  # with a float64, each of these gives a float64
-NUMBERS = DOUBLES | {bool, np.float32}
+Shape = tuple[int, ...]
+DType = np.dtype[Any]
+
+SMALL = 1024  # a node keeps a value or gradient of up to this many entries for good
+NUMBERS = frozenset({float, int, bool, np.float64, np.float32})
 FLOAT = np.dtype(float)
 USUAL_TYPES = frozenset(map(np.dtype, (np.float64, np.float32, np.int64, np.bool_)))
 
 
-class Later:
-    """A value that is only worked out if someone asks for it."""
-
-    __slots__ = ("get",)
-
-    def __init__(self, get: Callable[[], Value]) -> None:
-        self.get = get
-
-
-def settled(value: Value) -> Value:
-    return value.get() if isinstance(value, Later) else value
+class Shaped(Protocol):
+    @property
+    def shape(self) -> Shape: ...
+    @property
+    def dtype(self) -> DType: ...
+    @property
+    def size(self) -> int: ...
 
 
-@np.errstate(all="ignore")
-def total_of(shares: list[Value]) -> Value:
-    return sum(map(settled, shares[1:]), settled(shares[0]))
+class Array(Shaped, Protocol):
+    """A NumPy array or scalar, or something that stands in for one, as under `jit`."""
+
+    def astype(self, dtype: DTypeLike, /) -> Array: ...
+    def copy(self, order: Any = ..., /) -> Array: ...
+
+
+class Form:
+    """What a node keeps of a large value: its shape and dtype, and the array while others hold it."""
+
+    __slots__ = ("array", "dtype", "shape")
+
+    def __init__(self, value: Array) -> None:
+        self.shape, self.dtype, self.array = value.shape, value.dtype, weakref.ref(value)
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+
+def kept(value: Array) -> Array | Form:
+    return Form(value) if value.size > SMALL else value
 
 
 def _stands_in(x: Any) -> bool:
@@ -42,7 +66,7 @@ def _stands_in(x: Any) -> bool:
     return isinstance(x, Operand) and not x._rank
 
 
-def as_value(data: Any, dtype: Any = None, copy: bool = True) -> Value:
+def as_value(data: Any, dtype: DTypeLike | None = None, copy: bool = True) -> Value:
     """`data` as a real array, or a NumPy scalar if it has no axes."""
     if type(data) is np.ndarray and (dtype is None or dtype is data.dtype) and data.dtype in USUAL_TYPES:
         return copy_of(data) if copy or not data.ndim else data
@@ -69,7 +93,7 @@ def as_value(data: Any, dtype: Any = None, copy: bool = True) -> Value:
     return array if array.ndim else array[()]
 
 
-def one_like(value: Value) -> Value:
+def one_like(value: Shaped) -> Value:
     """The gradient of a result by itself."""
     return np.ones(value.shape, value.dtype) if value.shape else value.dtype.type(1)
 

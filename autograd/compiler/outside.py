@@ -195,7 +195,9 @@ class Watch:
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         if not self.needed:
             return self.function(*args, **kwargs)
-        self.refuse = MODE.get().tracer.trace.refuse
+        tracer = MODE.get().tracer
+        assert tracer
+        self.refuse = tracer.refuse
         for x in self.guards.reached.values():
             if isinstance(x, functools.partial) and inspect.isbuiltin(x.func):  # the hook would not see it
                 self._refuse(_what_it_reads(x.func))

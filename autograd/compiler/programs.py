@@ -28,7 +28,6 @@ from .retention import Retention
 from .state import TRACING, forget_stand_ins
 
 MAX_PROGRAMS = 32  # kept for one function; the one that was used longest ago goes
-MAX_STEPS = 250_000  # in one trace; compiling takes some kilobytes for each
 MAX_PENDING = 16  # traces that wait for a second one
 FREE_TRACES = 32  # after these, ever more calls run eagerly between one trace and the next
 MAX_BACKOFF = 1024  # calls; about what a compilation costs
@@ -142,12 +141,6 @@ class Programs:
             if graphs := [guard for guard in changed_before if _holds_a_graph(guard)]:
                 raise _changes_on_every_call(graphs) from refusal
             raise
-        if len(recording.trace.steps) > MAX_STEPS:
-            recording.undo()
-            raise JitError(
-                f"the function takes more than {MAX_STEPS:,} steps, since jit unrolls Python's loops: "
-                "write the loop with scan, which is traced once, or compile only the loop's body"
-            )
         fixed = arguments.fixed()
         alive = fixed, [slot.holder for slot in recording.slots.values()], recording.results.source
         changed = [guard for guard in guards.failing() if not guard.flipped()]

@@ -8,12 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from ..extend import Cell, Host
 from ..graph import tick
 from ..mode import MODE, using
 from ..ops import Params, Value
 from ..program.steps import INPUT, Step, form_of
 from ..program.tracing import JitError, Trace, Traced, concrete
+from ..safety.cells import Cell, ValueCell
+from ..safety.hosts import Host
+from ..safety.state import base_of
 from ..tensor import Tensor
 from .arguments import Arguments, in_columns, outline
 from .guards import Guards
@@ -29,10 +31,12 @@ class Recording:
         self.inputs: list[Step] = []
         self.slots: dict[tuple[type[Slot], int], Slot] = {}
         self.new_cells: list[Cell] = []
-        self.check = self.trace.check
+        self.check, self.refuse = self.trace.check, self.trace.refuse
         # A Tensor that is both passed and named inside cannot be swapped for another.
-        self.free = {id(t): f"t{i}" for i, t in enumerate(arguments.tensors) if id(t) not in guards.reached}
-        self.matcher, self.input_code = arguments.matcher(self.free)
+        self.passed = {f"t{i}": t for i, t in enumerate(arguments.tensors) if id(t) not in guards.reached}
+        self.free = {id(t.cell): f"{name}.cell" for name, t in self.passed.items()}
+        self._variables = {id(t): name for name, t in self.passed.items()}
+        self.matcher, self.input_code = arguments.matcher(self._variables)
         try:
             self._run(function, arguments)
         except JitError:
@@ -41,14 +45,14 @@ class Recording:
         finally:
             self.trace.close()
             for cell in self.new_cells:
-                cell._value = concrete(cell._value)
+                cell.held = concrete(cell.held)
             self.new_cells.clear()
 
     def _run(self, function: Callable[..., Any], arguments: Arguments) -> None:
         args, kwargs = passed = arguments.with_inputs(self._stand_in)
         before = outline(passed, id)
         for tensor in arguments.tensors:
-            self.touch_value(tensor)
+            self.touch_value(tensor.cell)
         try:
             with using(tracer=self):
                 out = function(*args, **kwargs)
@@ -60,25 +64,35 @@ class Recording:
             if outline(passed, id) != before:
                 raise JitError("jit cannot change a list or dict that is an argument: return the new values")
             values = [slot for slot in self.slots.values() if type(slot) is ValueSlot]
-            outside = dict.fromkeys([*self.guards.reached, *[id(slot.holder) for slot in values]]) | self.free
-            sources: list[Tensor] = []
+            outside: dict[int, str | None] = dict.fromkeys(
+                [*self.guards.reached, *[id(slot.holder) for slot in values]]
+            )
+            outside.update(self._variables)
+            sources: list[ValueCell] = []
             self.results = Results(out, self.trace, outside, sources)
         finally:
             if self.trace.refusal:  # the function may have caught it, or NumPy put another in its place
                 raise self.trace.refusal
             for slot in self.slots.values():
                 slot.finish(self.trace)
-        sources += [slot.holder for slot in values if slot.holder.requires_grad and not slot.after]
+        sources += [slot.holder for slot in values if slot.requires_grad and not slot.after]
+        written = [slot.holder for slot in values if slot.after]
+        for slot in values:
+            slot.rivals = [(cell, self.free.get(id(cell))) for cell in written]
+            if slot.base and (slot.after or slot.base in written):
+                raise JitError(
+                    "jit cannot write to an argument that is a view, or to its base: pass a .copy()"
+                )
+            slot.base = None
         for x in self.guards.reached.values():
-            if isinstance(x, Tensor) and (ValueSlot, id(x)) not in self.slots:
+            if isinstance(x, Tensor) and (ValueSlot, id(x.cell)) not in self.slots:
                 self.guards.watch_kind(x)
-        self.passed = {self.free[id(t)]: t for t in arguments.tensors if id(t) in self.free}
 
     def _stand_in(self, x: Any) -> Any:
         if in_columns(x):
             return self._stand_in(x.T).T
         self.inputs.append(self.trace.unique(INPUT, (), form_of(x)))
-        return Traced(self.trace, self.inputs[-1], x.copy() if type(x) is np.ndarray else x, shared=True)
+        return Traced(self.trace, self.inputs[-1], x.copy() if type(x) is np.ndarray else x, locked=True)
 
     def undo(self) -> None:
         for slot in self.slots.values():
@@ -101,22 +115,25 @@ class Recording:
 
     # What the engine calls
 
-    def touch_value(self, tensor: Tensor) -> None:
-        if tensor._last.order > self.start or (ValueSlot, id(tensor)) in self.slots:
+    def touch_value(self, cell: ValueCell) -> None:
+        node = cell.node
+        if node.order > self.start or (ValueSlot, id(cell)) in self.slots:
             return
-        if type(tensor._value) is Traced and tensor._value.program is self.trace:  # a second handle on a node
+        if type(cell.held) is Traced and cell.held.program is self.trace:  # a second handle on a node
             return
-        if not tensor.is_leaf and self.mode.recording:
+        if base_of(cell) and id(cell) not in self.free:
+            return  # a view is made again from its base
+        if node.requires_grad and node.op is not None and self.mode.recording:
             raise self.trace.refuse(
-                f"{tensor.name or 'a Tensor'} was computed outside the function and requires a gradient, "
+                f"{node.name or 'a Tensor'} was computed outside the function and requires a gradient, "
                 "which jit cannot pass back: compute it inside, or use its .detach()"
             )
-        self._adopt(ValueSlot, tensor)
+        self._adopt(ValueSlot, cell)
 
-    def touch_grad(self, tensor: Tensor, reading: bool) -> None:
-        outside = tensor._last.order < self.start or (ValueSlot, id(tensor)) in self.slots
-        if outside and (GradientSlot, id(tensor)) not in self.slots:
-            self._adopt(GradientSlot, tensor, reading)
+    def touch_grad(self, cell: ValueCell, reading: bool) -> None:
+        outside = cell.node.order < self.start or (ValueSlot, id(cell)) in self.slots
+        if outside and (GradientSlot, id(cell)) not in self.slots:
+            self._adopt(GradientSlot, cell, reading)
 
     def touch_cell(self, cell: Cell) -> None:
         if (Slot, id(cell)) not in self.slots and cell not in self.new_cells:

@@ -8,14 +8,16 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from ..graph import SMALL, Large, Node
-from ..ops import Op, Value
-from ..ops.operand import NO_PARAMS
+from ..graph import Node
+from ..ops import NO_PARAMS, Op, Value
 from ..program.steps import Step
 from ..program.tracing import JitError, Trace, Traced
-from ..stable import Logits
-from ..tensor import Tensor, leaf, wrap
+from ..safety.cells import ValueCell, leaf
+from ..safety.trails import PROBABILITIES, Trail, trail_of
+from ..safety.trails import Step as Move
+from ..tensor import Tensor
 from ..tree import leaves, map_leaves, rebuild
+from ..values import kept
 from .source import Source, identity
 
 
@@ -32,25 +34,24 @@ _INSIDE = (Node(np.float64(0), True, None, (), NO_PARAMS),)  # stands for the gr
 
 def has_graph(x: Any) -> bool:
     """Whether a backward pass could still start from `x`."""
-    return isinstance(x, Tensor) and not x.is_leaf and x._last.saved is not None
+    return isinstance(x, Tensor) and not x.is_leaf and x.cell.node.saved is not None
 
 
 def _leaf(value: Value, requires_grad: bool) -> Tensor:
-    out = wrap(value, leaf(value, requires_grad, None))
-    out._last.owner = weakref.ref(out)
+    out = Tensor.of(value, leaf(value, requires_grad))
+    out.cell.node.owner = weakref.ref(out)
     return out
 
 
 def _spent(value: Value) -> Tensor:
-    kept = Large(value) if value.size > SMALL else value
-    return wrap(value, Node(kept, True, COMPILED, _INSIDE, NO_PARAMS))
+    return Tensor.of(value, Node(kept(value), True, COMPILED, _INSIDE, NO_PARAMS))
 
 
-def _unspent(value: Value, sources: Sequence[Tensor]) -> Tensor:
+def _unspent(value: Value, sources: Sequence[ValueCell]) -> Tensor:
     """Its node names what it depends on, so that any derivative reaches the rule that refuses."""
     out = _spent(value)
-    node = out._last
-    node.inputs += tuple([source._current() for source in sources])
+    node = out.cell.node
+    node.inputs = node.sources = (*_INSIDE, *[source.current() for source in sources])
     node.saved = (value,) * (1 + len(node.inputs))
     return out
 
@@ -58,7 +59,9 @@ def _unspent(value: Value, sources: Sequence[Tensor]) -> Tensor:
 class Results:
     """`source` returns the result, given the value of each of `steps` as r0, r1 and so on."""
 
-    def __init__(self, out: Any, trace: Trace, outside: dict[int, str | None], sources: list[Tensor]) -> None:
+    def __init__(
+        self, out: Any, trace: Trace, outside: dict[int, str | None], sources: list[ValueCell]
+    ) -> None:
         """`outside` has the ids of the objects that outlive the call, with a variable for arguments."""
         self.trace, self.outside, self.sources = trace, outside, sources
         self.source = Source("o")
@@ -89,6 +92,8 @@ class Results:
         if isinstance(x, list | tuple | dict):
             empty = self.source.name(map_leaves(lambda _: None, x))
             return f"{self.source.name(rebuild)}({empty}, {self._express(leaves(x))})"
+        if isinstance(x, Tensor) and id(x.cell) in self.outside:
+            return self._fixed(x)
         if isinstance(x, Tensor):
             return self._tensors.get(id(x)) or self._tensor(x)
         if type(x) is Traced or (type(x) is np.ndarray and x.dtype.kind in "fiub"):
@@ -103,8 +108,8 @@ class Results:
         )
 
     def _tensor(self, x: Tensor) -> str:
-        x._current()
-        value, add = self._express(x._value), self.source.add
+        x.cell.current()
+        value, add = self._express(x.cell.held), self.source.add
         v = self._tensors[id(x)] = f"y{len(self._tensors)}"
         if x.is_leaf:
             add(f"{v} = {{}}({value}, {x.requires_grad})", _leaf)
@@ -113,12 +118,19 @@ class Results:
         else:
             add(f"{v} = {{}}({value})", _spent)
         if x.name is not None:
-            add(f"{v}._last.name = {self._fixed(x.name)}")
+            add(f"{v}.name = {self._fixed(x.name)}")
         if (grad := x.grad) is not None:
-            add(f"{v}._grad = {self._express(grad)}")
-        if logits := x._logits:  # so that a logarithm of it stays finite
-            steps = [f"({self._fixed(op)}, {self._express([*others])}, {self.source.name(params)}),"
-                     for op, others, params in logits.steps]  # fmt: skip
-            z = self._express(logits.z)
-            add(f"{v}._logits = {{}}({z}, {{}}, {{}}, ({''.join(steps)}))", Logits, logits.op, logits.params)
+            add(f"{v}.cell.grad = {self._express(grad)}")
+        if (trail := trail_of(x)) and trail.origin in PROBABILITIES:  # so that a logarithm of it stays finite
+            name, moves = self.source.name, ""
+            for step in trail.steps:
+                op, args = self._fixed(step.op), self._express(step.args)
+                moves += f"{name(Move)}({op}, {args}, 0, {name(step.params)}), "
+            z, signs = self._express(trail.args), f"{trail.path}, {trail.flipped}, {trail.negated}"
+            add(
+                f"{v}.cell.trail = {{}}({{}}, {z}, {{}}, ({moves}), {signs})",
+                Trail,
+                trail.origin,
+                trail.params,
+            )
         return v

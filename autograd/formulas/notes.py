@@ -11,7 +11,7 @@ from .text import escaped, text
 
 SINGULAR = {
     ops.power: "Where the base of a power is 0, backward() and source() avoid 0 * inf.",
-    **dict.fromkeys([ops.root, ops.hypot], "Where a norm or a standard deviation is 0, its gradient is 0."),
+    **dict.fromkeys([ops.norm, ops.hypot], "Where a norm or a standard deviation is 0, its gradient is 0."),
     **dict.fromkeys([ops.maximum, ops.minimum], "At a tie in maximum or minimum, each side gets half."),
 }
 

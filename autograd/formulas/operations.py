@@ -22,7 +22,7 @@ from ..ops.arithmetic import (
     square,
     subtract,
 )
-from ..ops.functions import absolute, exp, fabs, log, maximum, minimum, root, sqrt, tanh
+from ..ops.functions import absolute, exp, fabs, log, maximum, minimum, sqrt, tanh
 from ..ops.indexing import getitem, scatter
 from ..ops.likelihood import class_loss, log_loss, logit_loss, ratio
 from ..ops.linalg import linear, matmul
@@ -41,12 +41,12 @@ from ..ops.logic import (
     where,
 )
 from ..ops.matrices import cofactors, det, inv, slogdet, solve
+from ..ops.norms import hypot, norm
 from ..ops.reductions import mean
 from ..ops.reductions import some as any
 from ..ops.reductions import total as sum
 from ..ops.scans import others as product_of_others
 from ..ops.shape import astype, broadcast_to, concatenate, full_like, reshape, transpose, truncate
-from ..ops.trigonometry import hypot
 from ..ops.updates import setitem
 
 

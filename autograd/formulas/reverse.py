@@ -9,10 +9,10 @@ import numpy as np
 
 from ..graph import Node
 from ..ops import Op
-from ..safety.masks import Masks
 from . import operations as ops
 from .arrange import arrange, as_product, build, collect, distributed
 from .forward import Forward, sources_of
+from .masks import Masks
 from .mean import find_mean
 from .rewrites import rewrite, unpicked
 from .simplify import Simplifier

@@ -125,13 +125,11 @@ def needless_cast(term: Term) -> Term | None:
     return x if x.dtype == term.dtype or x.dtype.kind == term.dtype.kind == "f" else None
 
 
-@REWRITES.on(ops.ratio, ops.root, ops.square, ops.reciprocal, ops.full_like, ops.constant)
+@REWRITES.on(ops.ratio, ops.square, ops.reciprocal, ops.full_like, ops.constant)
 def familiar(term: Term) -> Term | None:
     """The usual way to write some of the engine's operations."""
     if term.is_a(ops.ratio):  # which differs from division only at 0 / 0
         return arithmetic(ops.divide, *term.args)
-    if term.is_a(ops.root):
-        return call(ops.sqrt, *term.args)
     if term.is_a(ops.square) and term.dtype.kind == "f":
         return call(ops.power, *term.args, number(2))
     if term.is_a(ops.reciprocal) and term.dtype.kind == "f":

@@ -11,8 +11,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ..graph import SMALL
 from ..ops import Op
+from ..values import SMALL
 from . import operations as ops
 from . import prelude
 from .definitions import Definitions

@@ -38,7 +38,7 @@ class Symbolic(Operand):
             return Symbolic(term_of(op.function(*args, **params)))  # type: ignore[attr-defined]
         return Symbolic(make(op, [term_of(arg) for arg in args], params))
 
-    def copy(self) -> Symbolic:
+    def copy(self, order: str = "C") -> Symbolic:
         return self
 
     def _refuse(self, *args: Any, **kwargs: Any) -> NoReturn:

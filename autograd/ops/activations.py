@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from .base import Value, define
+from .base import RESULT, Value, define
 from .reductions import Axes, restore_axes
 from .shape import as_floats
 
@@ -31,17 +31,35 @@ def _log_softmax(z: Value, axis: Axes) -> Value:
     return z - np.log(np.exp(z).sum(axis, keepdims=True))
 
 
+def _top(z: Value, axis: Axes) -> Value:
+    top = z.max(axis, keepdims=True) if z.size else z.sum(axis, keepdims=True)
+    return np.where(np.isfinite(top), top, 0)  # inf - inf would be NaN
+
+
+@np.errstate(over="ignore")
+def _weights(z: Value, axis: Axes) -> Value:
+    z = as_floats(z)
+    e = np.exp(z - _top(z, axis))
+    total = e.sum(axis, keepdims=True)
+    return e / (total + (total == 0))
+
+
 @np.errstate(divide="ignore", over="ignore")
 def _logsumexp(z: Value, axis: Axes, keepdims: bool) -> Value:
     z = as_floats(z)
-    top = z.max(axis, keepdims=True) if z.size else z.sum(axis, keepdims=True)
-    top = np.where(np.isfinite(top), top, 0)  # inf - inf would be NaN
+    top = _top(z, axis)
     out = np.log(np.exp(z - top).sum(axis, keepdims=keepdims))
     return out + top.reshape(out.shape)
 
 
 sigmoid = define(
-    "sigmoid", _sigmoid, lambda g, a, z: g * a * (1 - a), symbol="σ", kind="elementwise", composite=True
+    "sigmoid",
+    _sigmoid,
+    lambda g, a, z: g * a * (1 - a),
+    symbol="σ",
+    kind="elementwise",
+    composite=True,
+    saves=RESULT,
 )
 relu = define(
     "relu", lambda z: np.maximum(z, 0), lambda g, a, z: g * (z >= 0), kind="elementwise", composite=True
@@ -50,6 +68,8 @@ softplus = define("softplus", _softplus, lambda g, a, z: g * sigmoid(z), kind="e
 softmax = define(
     "softmax", _softmax, lambda g, a, z, axis: a * (g - (g * a).sum(axis, keepdims=True)), composite=True
 )
+# As softmax, but a row that is all -inf gives zeros: none of its entries is possible.
+masked_softmax = define("masked_softmax", _weights, *softmax.rules, symbol="softmax", composite=True)
 log_softmax = define(
     "log_softmax",
     _log_softmax,
@@ -59,6 +79,6 @@ log_softmax = define(
 logsumexp = define(
     "logsumexp",
     _logsumexp,
-    lambda g, out, z, axis, keepdims: restore_axes(g, z, axis) * (softmax(z, axis=axis) if z.size else z),
+    lambda g, out, z, axis, keepdims: restore_axes(g, z, axis) * masked_softmax(z, axis=axis),
     composite=True,
 )

@@ -1,15 +1,49 @@
-"""Arithmetic. Each rule turns `g`, the gradient of the result, into the gradient of one input."""
+"""Arithmetic. Each rule turns `g`, the gradient of the result, into the gradient of one input.
+
+`out` is the result, and `x` and `y` are the inputs. `saves` says which of their values the rules use.
+"""
 
 import operator
 
 import numpy as np
 
-from .base import Value, define, elementwise, flat
+from .base import INPUTS, NOTHING, RESULT, Value, define, elementwise, zero
 
-
-def _as_wide_as(out: Value, x: Value) -> Value:
-    """The logarithm of a uint8, for one, would have only three digits."""
-    return x if type(x) in (int, float, bool) or x.dtype == out.dtype else x.astype(out.dtype)
+add = elementwise(
+    np.add,
+    lambda g, out, x, y: g,
+    lambda g, out, x, y: g,
+    forward=operator.add,
+    symbol="+",
+    saves=NOTHING,
+)
+subtract = elementwise(
+    np.subtract,
+    lambda g, out, x, y: g,
+    lambda g, out, x, y: -g,
+    forward=operator.sub,
+    symbol="-",
+    saves=NOTHING,
+)
+multiply = elementwise(
+    np.multiply,
+    lambda g, out, x, y: g * y,
+    lambda g, out, x, y: g * x,
+    forward=operator.mul,
+    symbol="*",
+    saves=INPUTS,
+)
+divide = elementwise(
+    np.divide,
+    lambda g, out, x, y: g / y,
+    lambda g, out, x, y: -g * out / y,
+    forward=operator.truediv,
+    symbol="/",
+)
+negative = elementwise(np.negative, lambda g, out, x: -g, forward=operator.neg, symbol="-", saves=NOTHING)
+positive = elementwise(np.positive, lambda g, out, x: g, forward=lambda x: x, symbol="+", saves=NOTHING)
+square = elementwise(np.square, lambda g, out, x: g * (2 * x), saves=INPUTS)
+reciprocal = elementwise(np.reciprocal, lambda g, out, x: -g * out**2, saves=RESULT)
 
 
 def _power_base(g: Value, out: Value, x: Value, y: Value) -> Value:
@@ -24,26 +58,13 @@ def _power_exponent(g: Value, out: Value, x: Value, y: Value) -> Value:
     return g * out * np.log(x + (x == 0))  # 0**y is flat in y
 
 
-add = elementwise(np.add, lambda g, out, x, y: g, lambda g, out, x, y: g, forward=operator.add, symbol="+")
-subtract = elementwise(
-    np.subtract, lambda g, out, x, y: g, lambda g, out, x, y: -g, forward=operator.sub, symbol="-"
-)
-multiply = elementwise(
-    np.multiply, lambda g, out, x, y: g * y, lambda g, out, x, y: g * x, forward=operator.mul, symbol="*"
-)
-divide = elementwise(
-    np.divide,
-    lambda g, out, x, y: g / y,
-    lambda g, out, x, y: -g * out / y,
-    forward=operator.truediv,
-    symbol="/",
-)
+def _as_wide_as(out: Value, x: Value) -> Value:
+    """The logarithm of a uint8, for one, would have only three digits."""
+    return x if type(x) in (int, float, bool) or x.dtype == out.dtype else x.astype(out.dtype)
+
+
 power = elementwise(np.power, _power_base, _power_exponent, forward=operator.pow, symbol="**")
-negative = elementwise(np.negative, lambda g, out, x: -g, forward=operator.neg, symbol="-")
-positive = elementwise(np.positive, lambda g, out, x: g, forward=lambda x: x, symbol="+")
-square = elementwise(np.square, lambda g, out, x: g * (2 * x))
-reciprocal = elementwise(np.reciprocal, lambda g, out, x: -g * out**2)
-floor_divide = elementwise(np.floor_divide, flat, flat, symbol="//")
+floor_divide = elementwise(np.floor_divide, zero, zero, symbol="//")
 remainder = elementwise(
     np.remainder, lambda g, out, x, y: g, lambda g, out, x, y: -g * np.floor_divide(x, y), symbol="%"
 )

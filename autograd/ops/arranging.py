@@ -27,9 +27,9 @@ def _each_at_least(ndim: int) -> Callable[..., Any]:
     return lambda a, *more: tuple([_at_least(ndim, x) for x in (a, *more)]) if more else _at_least(ndim, a)
 
 
-implements(np.atleast_1d)(_each_at_least(1))
-implements(np.atleast_2d)(_each_at_least(2))
-implements(np.atleast_3d)(_each_at_least(3))
+implements(np.atleast_1d, view=True)(_each_at_least(1))
+implements(np.atleast_2d, view=True)(_each_at_least(2))
+implements(np.atleast_3d, view=True)(_each_at_least(3))
 
 
 @implements(np.stack)
@@ -62,7 +62,7 @@ implements(np.dstack)(lambda tup: concatenate(*[_at_least(3, a) for a in tup], a
 implements(np.append)(lambda arr, values, axis=None: np.concatenate([arr, values], axis))
 
 
-@implements(np.array_split)
+@implements(np.array_split, view=True)
 def _array_split(ary: Value, indices_or_sections: Any, axis: int = 0) -> list[Value]:
     axis = normalize_axis_index(axis, ary.ndim)
     if np.ndim(indices_or_sections):
@@ -75,7 +75,7 @@ def _array_split(ary: Value, indices_or_sections: Any, axis: int = 0) -> list[Va
     return [getitem(ary, index=along(axis, slice(*span))) for span in itertools.pairwise(edges)]
 
 
-@implements(np.split)
+@implements(np.split, view=True)
 def _split(ary: Value, indices_or_sections: Any, axis: int = 0) -> list[Value]:
     parts = _array_split(ary, indices_or_sections, axis)
     if not np.ndim(indices_or_sections) and ary.shape[axis] % len(parts):
@@ -85,25 +85,27 @@ def _split(ary: Value, indices_or_sections: Any, axis: int = 0) -> list[Value]:
     return parts
 
 
-implements(np.hsplit)(lambda ary, indices_or_sections: _split(ary, indices_or_sections, min(ary.ndim - 1, 1)))
-implements(np.vsplit)(lambda ary, indices_or_sections: _split(ary, indices_or_sections))
-implements(np.unstack)(lambda x, *, axis=0: tuple(np.moveaxis(x, axis, 0)))
+implements(np.hsplit, view=True)(
+    lambda ary, indices_or_sections: _split(ary, indices_or_sections, min(ary.ndim - 1, 1))
+)
+implements(np.vsplit, view=True)(lambda ary, indices_or_sections: _split(ary, indices_or_sections))
+implements(np.unstack, view=True)(lambda x, *, axis=0: tuple(np.moveaxis(x, axis, 0)))
 
 
-@implements(np.broadcast_arrays)
+@implements(np.broadcast_arrays, view=True)
 def _broadcast_arrays(*args: Value) -> tuple[Value, ...]:
     shape = np.broadcast_shapes(*map(np.shape, args))
-    return tuple([broadcast_to(as_array(a), shape=shape) for a in args])
+    return tuple([a if a.shape == shape else broadcast_to(a, shape=shape) for a in map(as_array, args)])
 
 
-@implements(np.flip)
+@implements(np.flip, view=True)
 def _flip(m: Value, axis: Any = None) -> Value:
     axes = axes_of(m, axis)
     return getitem(m, index=tuple([slice(None, None, -1 if i in axes else None) for i in range(m.ndim)]))
 
 
-implements(np.flipud)(lambda m: _flip(m, 0))
-implements(np.fliplr)(lambda m: _flip(m, 1))
+implements(np.flipud, view=True)(lambda m: _flip(m, 0))
+implements(np.fliplr, view=True)(lambda m: _flip(m, 1))
 
 
 @implements(np.roll)

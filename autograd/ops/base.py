@@ -15,6 +15,12 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 OPS: dict[str, Op] = {}  # the built-in operations, by name
 NUMPY: dict[Callable[..., Any], Callable[..., Any]] = {}  # NumPy's function -> ours
+SHARING: set[Callable[..., Any]] = set()  # those of NumPy's functions that may return a view
+LIKE: dict[Callable[..., Any], Callable[..., Any]] = {}  # those that take like= -> ours, which takes it first
+NO_PARAMS: Params = {}
+
+# What an operation's rules need the values of, among (result, *inputs). Of the rest they get shape and dtype.
+EVERYTHING, NOTHING, RESULT, INPUTS = slice(None), slice(0), slice(1), slice(1, None)
 
 
 class Unsupported(TypeError):
@@ -29,6 +35,13 @@ class Recorder:
 
     def _apply(self, op: Op, args: Sequence[Value], params: Params) -> Any:
         raise NotImplementedError
+
+    def _unshared(self, args: Sequence[object]) -> Any:
+        """This result of a function of `args`, made so that a write to it does not reach them."""
+        return self
+
+    def _is_contiguous(self) -> bool:
+        return True
 
 
 def recorder_among(args: Sequence[Value]) -> Recorder | None:
@@ -50,66 +63,76 @@ class Op:
     `kind` is "move" if entries are only copied about, and "sum" if they are also added up.
     `composite` says that `forward` is itself written in operations, so that a reader may look inside it.
     `spelling` is the library function that takes the same arguments, such as "np.linalg.inv".
+    `saves` is what its rules need of a large result and inputs. For several results, see results.py.
     """
 
     def __init__(
         self,
         name: str,
         forward: Callable[..., Value],
-        *rules: Rule | None,
+        *rules: Rule,
         joint: Rule | None = None,
         symbol: str | None = None,
         kind: Kind = "other",
         composite: bool = False,
         spelling: str | None = None,
+        saves: slice = EVERYTHING,
     ) -> None:
         self.name = name
         self.forward = forward
-        self.rules = rules
+        self.rules: Sequence[Rule] = rules
         self.joint = joint
         self.symbol = symbol or name
         self.kind = kind
         self.composite = composite
         self.spelling = spelling
+        self.saves = saves
         self.differentiable = bool(rules or joint)
-        self.intercept: Callable[..., Any] | None = None  # takes over on Tensors: see stable.py
 
-    def __call__(self, *args: Value, **params: Any) -> Any:
+    def record(self, *args: Value, **params: Any) -> Any:
+        """Carry it out, on whichever of `args` keeps a record. A call does the same."""
         best = None
         for arg in args:  # as `recorder_among` does, without the call
             if isinstance(arg, Recorder) and (best is None or arg._rank > best._rank):
                 best = arg
         return self.forward(*args, **params) if best is None else best._apply(self, args, params)
 
+    __call__ = record
+
     def __repr__(self) -> str:
         return f"<operation {self.name}>"
 
 
-def define(
-    name: str, forward: Callable[..., Value], *rules: Rule | None, numpy: Any = None, **options: Any
-) -> Op:
+def define(name: str, forward: Callable[..., Value], *rules: Rule, numpy: Any = None, **options: Any) -> Op:
     """Declare a built-in operation; `numpy` is the NumPy function, if any, that it stands for as it is."""
+    if numpy is not None:
+        module = "np" if hasattr(np, numpy.__name__) else "np.linalg"
+        options.setdefault("spelling", f"{module}.{numpy.__name__}")
     op = OPS[name] = Op(name, forward, *rules, **options)
     if numpy is not None:
         NUMPY[numpy] = op
     return op
 
 
-def elementwise(ufunc: Any, *rules: Rule | None, forward: Any = None, symbol: str | None = None) -> Op:
+def elementwise(ufunc: Any, *rules: Rule, forward: Any = None, **options: Any) -> Op:
     """Declare one of NumPy's ufuncs. An operator as `forward` is ten times as fast on scalars."""
-    return define(ufunc.__name__, forward or ufunc, *rules, numpy=ufunc, symbol=symbol, kind="elementwise")
+    return define(ufunc.__name__, forward or ufunc, *rules, numpy=ufunc, kind="elementwise", **options)
 
 
-def flat(g: Value, *_: Value, **__: Any) -> Value:
+def zero(g: Value, *_: Value, **__: Any) -> Value:
     """The rule of a function that is constant between its steps."""
     return np.zeros(g.shape, g.dtype)[()]
 
 
-def implements(*functions: Callable[..., Any]) -> Callable[[F], F]:
-    """Send calls of these NumPy functions to the decorated one, which composes them from operations."""
+def implements(*functions: Callable[..., Any], view: bool = False) -> Callable[[F], F]:
+    """Send calls of these NumPy functions to the decorated one, which composes them from operations.
+
+    With `view`, NumPy's may return a view. Otherwise the result is made a copy, however it was composed.
+    """
 
     def register(ours: F) -> F:
         NUMPY.update(dict.fromkeys(functions, ours))
+        SHARING.update(functions if view else ())
         return ours
 
     return register

@@ -5,46 +5,47 @@ import math
 import numpy as np
 
 from .activations import sigmoid
-from .base import Value, define, elementwise, flat, implements
+from .arithmetic import subtract
+from .base import INPUTS, RESULT, Value, define, elementwise, implements, zero
 
 LN2, LN10 = math.log(2), math.log(10)
 
-exp = elementwise(np.exp, lambda g, out, x: g * out)
-log = elementwise(np.log, lambda g, out, x: g / x)
+exp = elementwise(np.exp, lambda g, out, x: g * out, saves=RESULT)
+log = elementwise(np.log, lambda g, out, x: g / x, saves=INPUTS)
 exp2 = elementwise(np.exp2, lambda g, out, x: g * out * LN2)
 expm1 = elementwise(np.expm1, lambda g, out, x: g * np.exp(x))  # out + 1 would round to 0 below -37
 log2 = elementwise(np.log2, lambda g, out, x: g / (x * LN2))
 log10 = elementwise(np.log10, lambda g, out, x: g / (x * LN10))
 log1p = elementwise(np.log1p, lambda g, out, x: g / (1 + x))
-sqrt = elementwise(np.sqrt, lambda g, out, x: g / (2 * out))
-tanh = elementwise(np.tanh, lambda g, out, x: g * (1 - out**2))
+sqrt = elementwise(np.sqrt, lambda g, out, x: g / (2 * out), saves=RESULT)
+tanh = elementwise(np.tanh, lambda g, out, x: g * (1 - out**2), saves=RESULT)
 cbrt = elementwise(np.cbrt, lambda g, out, x: g / (3 * out**2))
-sign = elementwise(np.sign, flat)
-floor = elementwise(np.floor, flat)
-ceil = elementwise(np.ceil, flat)
-rint = elementwise(np.rint, flat)
-trunc = elementwise(np.trunc, flat)
-rounded = define("round", lambda x, decimals: np.round(x, decimals), flat, kind="elementwise")
+sign = elementwise(np.sign, zero)
+floor = elementwise(np.floor, zero)
+ceil = elementwise(np.ceil, zero)
+rint = elementwise(np.rint, zero)
+trunc = elementwise(np.trunc, zero)
+rounded = define("round", lambda x, decimals: np.round(x, decimals), zero, kind="elementwise")
 absolute = elementwise(np.absolute, lambda g, out, x: g * np.sign(x), symbol="abs")
 fabs = elementwise(np.fabs, *absolute.rules)
-copysign = elementwise(np.copysign, lambda g, out, x, y: g * np.sign(x) * np.sign(out), flat)
+copysign = elementwise(np.copysign, lambda g, out, x, y: g * np.sign(x) * np.sign(out), zero)
+
+# `x - y`, but -inf wherever x is, so that an impossible path has no weight even beside another.
+gap = define(
+    "gap",
+    lambda x, y: x - np.where(x == -np.inf, 0, y),
+    *subtract.rules,
+    symbol="-",
+    kind="elementwise",
+    composite=True,
+)
 logaddexp = elementwise(
-    np.logaddexp, lambda g, out, x, y: g * sigmoid(x - y), lambda g, out, x, y: g * sigmoid(y - x)
+    np.logaddexp, lambda g, out, x, y: g * sigmoid(gap(x, y)), lambda g, out, x, y: g * sigmoid(gap(y, x))
 )
 logaddexp2 = elementwise(
     np.logaddexp2,
-    lambda g, out, x, y: g * sigmoid((x - y) * LN2),
-    lambda g, out, x, y: g * sigmoid((y - x) * LN2),
-)
-
-# The square root that ends a norm or a standard deviation, whose gradient at 0 is 0.
-root = define(
-    "root",
-    lambda x: np.sqrt(x),
-    lambda g, out, x: g * (out != 0) / (2 * out + (out == 0)),
-    symbol="sqrt",
-    kind="elementwise",
-    composite=True,
+    lambda g, out, x, y: g * sigmoid(gap(x, y) * LN2),
+    lambda g, out, x, y: g * sigmoid(gap(y, x) * LN2),
 )
 
 

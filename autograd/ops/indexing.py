@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from .base import Recorder, Value, define
-from .memory import SMALL
+from ..lazy import Share
+from .base import Recorder, Value, define, recorder_among
 
 # An index is a setting, but the arrays in it are inputs. ARRAY marks their places.
 ARRAY = "array"
@@ -50,43 +50,52 @@ def join_index(index: Index, arrays: Iterator[Value]) -> Index:
 
 def _getitem(x: Value, *arrays: Value, index: Index) -> Value:
     picked = x[join_index(index, iter(arrays)) if arrays else index]
-    if not picked.ndim:
-        return picked[()]
-    return picked.copy() if picked.size <= SMALL < x.size else picked  # a view would keep all of x alive
+    return picked if picked.ndim else picked[()]
 
 
-def _pieces(args: Sequence[Value], indices: Sequence[Index]) -> Iterator[tuple[Value, Index]]:
+def _pieces(args: Sequence[Value], indices: Sequence[Index]) -> Iterator[tuple[Value, Index, list[Value]]]:
     """The inputs of `scatter` are its pieces, and then the arrays of their indices."""
     arrays = iter(args[len(indices) :])
-    return ((piece, join_index(index, arrays)) for piece, index in zip(args, indices))
+    for piece, index in zip(args, indices):
+        yield piece, index, [next(arrays) for part in index if part is ARRAY]
 
 
 def _may_repeat(key: Index) -> bool:
     return any(type(part) is np.ndarray and part.dtype.kind != "b" for part in key)
 
 
-def _scatter(*args: Value, indices: Sequence[Index], shape: tuple[int, ...]) -> Value:
-    out = np.zeros(shape, args[0].dtype)
-    basic = len(args) == len(indices)
-    for i, (piece, key) in enumerate(zip(args, indices) if basic else _pieces(args, indices)):
-        if not basic and _may_repeat(key):
+def _add_pieces(out: Value, args: Sequence[Value], indices: Sequence[Index], fresh: bool) -> None:
+    keys = (
+        indices
+        if len(args) == len(indices)
+        else [join_index(i, iter(a)) for _, i, a in _pieces(args, indices)]
+    )
+    for piece, key in zip(args, keys):
+        if keys is not indices and _may_repeat(key):
             if out.ndim == 1 and np.ndim(piece) and np.shape(piece) != np.shape(key[0]):
                 piece = np.broadcast_to(piece, out[key].shape)  # here np.add.at fails to broadcast it
             np.add.at(out, key, piece)  # `+=` would count a repeated position once
-        elif i:
-            out[key] += piece
-        else:
+        elif fresh:
             out[key] = piece
+        else:
+            out[key] += piece
+        fresh = False
+
+
+def _scatter(*args: Value, indices: Sequence[Index], shape: tuple[int, ...]) -> Value:
+    out = np.zeros(shape, args[0].dtype)
+    _add_pieces(out, args, indices, fresh=True)
     return out[()]
 
 
-class Scattered:
+class Scattered(Share):
     """A gradient that is zero outside some pieces.
 
     Adding these up and filling in the zeros once keeps a loop over an array's elements linear in time.
     """
 
     __slots__ = ("arrays", "dtype", "held", "indices", "pieces", "rest", "shape")
+    precedence = 1
 
     def __init__(self, piece: Value, index: Index, arrays: Sequence[Value], shape: tuple[int, ...]) -> None:
         self.pieces, self.indices, self.arrays = [piece], [index], list(arrays)
@@ -101,14 +110,26 @@ class Scattered:
             self.arrays += other.arrays
             self.held += other.held
             if self.held > PLENTY and self.held > 2 * math.prod(self.shape):  # as with overlapping windows
-                return self.dense()
-        else:
+                self.force()
+            other = other.rest
+        if other is not None:
             self.rest = other if self.rest is None else self.rest + other
         return self
 
-    def dense(self) -> Value:
-        out = scatter(*self.pieces, *self.arrays, indices=tuple(self.indices), shape=self.shape)
-        return out if self.rest is None else out + self.rest
+    def force(self) -> Value:
+        if self.pieces:
+            out = scatter(*self.pieces, *self.arrays, indices=tuple(self.indices), shape=self.shape)
+            self.rest = out if self.rest is None else out + self.rest
+            self.pieces, self.indices, self.arrays, self.held = [], [], [], 0
+        return self.rest
+
+    def add_to(self, array: Value) -> bool:
+        """Add it to a plain array in place, if it is plain too."""
+        args = [*self.pieces, *self.arrays]
+        if self.rest is not None or recorder_among(args) is not None:
+            return False
+        _add_pieces(array, args, self.indices, fresh=False)
+        return True
 
 
 getitem = define(
@@ -117,11 +138,14 @@ getitem = define(
     lambda g, out, x, *arrays, index: Scattered(g, index, arrays, x.shape),
     symbol="[]",
     kind="move",
+    saves=slice(2, None),
 )
 scatter = define(
     "scatter",
     _scatter,
-    joint=lambda g, out, *args, indices, shape: [g[key] for _, key in _pieces(args, indices)],
+    joint=lambda g, out, *args, indices, shape: [
+        getitem(g, *arrays, index=index) for _, index, arrays in _pieces(args, indices)
+    ],
     kind="sum",
 )
 

@@ -46,7 +46,6 @@ class_loss = define(  # for many classes: `y` is boolean, and true once along `a
     "class_loss",
     lambda z, y, axis: -np.where(y, log_softmax(z, axis=axis), 0).sum(axis),
     lambda g, out, z, y, axis: restore_axes(g, z, axis) * (softmax(z, axis=axis) - y),
-    None,
     symbol="log loss of softmax",
     composite=True,
 )

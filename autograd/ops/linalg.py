@@ -2,8 +2,10 @@
 
 import numpy as np
 
-from .base import Value, define
-from .memory import HUGE, SMALL, empty
+from ..fast.buffers import HUGE, empty
+from .base import INPUTS, Value, define
+
+LAID_OUT = 1024  # entries, above which a gradient is worth laying out as its weights are
 
 
 def _matmul(a: Value, b: Value) -> Value:
@@ -30,12 +32,12 @@ def _matmul_right(g: Value, out: Value, a: Value, b: Value) -> Value:
         return g * a if b.ndim == 1 else a[:, None] * g[..., None, :]
     if b.ndim == 1:
         return a.T @ g if a.ndim == 2 else (a.mT @ g[..., None])[..., 0]
-    if type(b) is np.ndarray and b.size > SMALL and b.flags.fnc:
+    if type(b) is np.ndarray and b.size > LAID_OUT and b.flags.fnc:
         return matmul(g.mT, a).mT  # as in `X @ W.T`: lay the gradient out as W is
     return matmul(a.mT, g)
 
 
-matmul = define("matmul", _matmul, _matmul_left, _matmul_right, numpy=np.matmul, symbol="@")
+matmul = define("matmul", _matmul, _matmul_left, _matmul_right, numpy=np.matmul, symbol="@", saves=INPUTS)
 
 
 def _linear(x: Value, W: Value, b: Value) -> Value:
@@ -52,5 +54,6 @@ linear = define(
     lambda g, out, x, W, b: _matmul_left(g, out, x, W.T),
     lambda g, out, x, W, b: _matmul_right(g, out, x, W.T).T,
     lambda g, out, x, W, b: g,
+    saves=INPUTS,
     composite=True,
 )

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from .base import Value, define, elementwise, flat, implements
+from .base import Value, define, elementwise, implements, zero
 
 less = elementwise(np.less, symbol="<")
 less_equal = elementwise(np.less_equal, symbol="<=")
@@ -34,7 +34,7 @@ def _choose(condition: Value, x: Value, y: Value) -> Value:
 where = define(
     "where",
     _choose,
-    flat,
+    zero,
     lambda g, out, condition, x, y: np.where(condition, g, 0),
     lambda g, out, condition, x, y: np.where(condition, 0, g),
     kind="elementwise",

@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from .arithmetic import constant, square
+from .arithmetic import constant
 from .base import Op, Unsupported, Value, define, implements
-from .functions import root
 from .linalg import matmul
-from .reductions import axes_of, total
+from .norms import norm as euclidean
+from .reductions import axes_of
 from .shape import as_array, as_floats, reshaped
 
 
@@ -53,7 +53,7 @@ def _cholesky_rule(g: Value, low: Value, a: Value) -> Value:
     return (share + share.mT) * half
 
 
-solve: Op = define("solve", np.linalg.solve, joint=_solve_rule)
+solve: Op = define("solve", np.linalg.solve, joint=_solve_rule, spelling="np.linalg.solve")
 inv = define("inv", np.linalg.inv, lambda g, out, a: -(out.mT @ g @ out.mT), numpy=np.linalg.inv)
 det = define(
     "det", np.linalg.det, lambda g, out, a: _per_matrix(g) * cofactors(a, constant(out)), numpy=np.linalg.det
@@ -62,7 +62,7 @@ cofactors: Op = define("cofactors", _cofactors, _cofactors_rule)
 slogdet = define(  # the sign and the logarithm, stacked
     "slogdet", lambda a: np.array(np.linalg.slogdet(a)), lambda g, out, a: _per_matrix(g[1]) * inv(a).mT
 )
-cholesky = define("cholesky", np.linalg.cholesky, _cholesky_rule)
+cholesky = define("cholesky", np.linalg.cholesky, _cholesky_rule, spelling="np.linalg.cholesky")
 
 
 class SlogdetResult(NamedTuple):
@@ -117,7 +117,9 @@ def _vector_norm(x: Value, ord: Any, axis: int, keepdims: bool) -> Value:
         return abs(x).sum(axis, keepdims=keepdims)
     powers = (abs(x) ** float(ord)).sum(axis, keepdims=keepdims)
     norm = powers ** (1 / float(ord))
-    return np.where(norm == 0, 0, norm)  # so that its gradient there is 0
+    if ord < 0:  # it is 0 if any entry is
+        return np.where(norm == 0, 0, norm)
+    return np.where(norm == 0, euclidean(x, axis=(axis,), keepdims=keepdims), norm)  # the same kink at 0
 
 
 @implements(np.linalg.norm)
@@ -127,7 +129,7 @@ def _norm(x: Value, ord: Any = None, axis: Any = None, keepdims: bool = False) -
     if len(axes) not in (1, 2) and not (ord is None and axis is None):
         raise ValueError(f"a norm is over one axis or two, not {len(axes)}: pass axis=")
     if ord is None or ord in ((2,) if len(axes) == 1 else ("fro", "f")):
-        return root(total(square(x), axis=tuple(sorted(axes)), keepdims=bool(keepdims)))
+        return euclidean(x, axis=tuple(sorted(axes)), keepdims=bool(keepdims))
     if len(axes) == 1:
         return _vector_norm(x, ord, axes[0], keepdims)
     if ord in (2, -2, "nuc"):

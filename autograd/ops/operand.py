@@ -4,19 +4,19 @@ from __future__ import annotations
 
 import inspect
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Self
 
 import numpy as np
 
 from . import activations, arithmetic, functions, linalg, logic, trigonometry
-from .base import NUMPY, Op, Params, Recorder, Unsupported, Value, recorder_among
+from .base import LIKE, NO_PARAMS, NUMPY, SHARING, Op, Params, Recorder, Unsupported, Value, recorder_among
 from .indexing import getitem, split_index
 from .reductions import ALL_AXES, axes_of
 from .shape import cast, transpose
+from .spellings import FLATTEN, refuse_keywords
 from .updates import At
 
-NO_PARAMS: Params = {}
 _DEFAULTS = {"dtype": None, "where": True, "subok": True}  # of a ufunc's keywords
 _UFUNC_METHODS: dict[tuple[np.ufunc, str], Callable[..., Any]] = {
     (np.add, "reduce"): np.sum,
@@ -47,7 +47,7 @@ def _method(function: Callable[..., Any]) -> Callable[..., Any]:
     def method(self: Operand, *args: Any, **kwargs: Any) -> Any:
         if args or kwargs:  # which may need sorting out, or refusing
             return self.__array_function__(function, (), (self, *args), kwargs)
-        return ours(self)
+        return ours(self) if function in SHARING else ours(self)._unshared((self,))
 
     return method
 
@@ -91,8 +91,9 @@ class Operand(Recorder):
             return function(*args, **{"axis": 0, **settings})
         what = ufunc.__name__ + ("" if method == "__call__" else f".{method}")
         what = f"np.{what}" if hasattr(np, ufunc.__name__) else what
-        if isinstance(args[0], Operand) if method == "at" else recorder_among(settings.get("out", ())):
-            raise TypeError(f"{what} cannot write into a Tensor: use its result, or t.at[i].add(v)")
+        target: Value = args[0] if method == "at" else recorder_among(settings.get("out", ()))
+        if isinstance(target, Operand):
+            return _write_result(what, ufunc, method, target, args, settings)
         if "out" in settings:
             what += " with out= (which `array += ...` uses: write `array = array + ...`)"
         elif settings and ours is not None and method == "__call__":
@@ -105,17 +106,21 @@ class Operand(Recorder):
         ours, reason = NUMPY.get(function), ""
         if ours is not None:
             try:
-                return ours(*args, **kwargs)
+                out = ours(*args, **kwargs)
+                return out if function in SHARING else _unshared(out, (self, *args))
             except Unsupported as error:
                 reason = f" with {error}"
             except TypeError:
                 if _fits(ours, args, kwargs):
                     raise
+                refuse_keywords(function.__name__, kwargs)
                 first, settings = _by_name(function, args, kwargs)
                 if _fits(ours, first, settings):
                     return self.__array_function__(function, types, first, settings)
                 refused = [key for key in settings if key not in inspect.signature(ours).parameters]
                 reason = f" with {'=, '.join(refused)}=" if refused else " with these arguments"
+        elif function in LIKE:
+            return LIKE[function](self, *args, **kwargs)
         what = f"{function.__module__.replace('numpy', 'np')}.{function.__name__}{reason}"
         return self._unsupported(what, function, args, kwargs)
 
@@ -177,7 +182,6 @@ class Operand(Recorder):
     tanh = _unary(functions.tanh)
     sin = _unary(trigonometry.sin)
     cos = _unary(trigonometry.cos)
-    copy = _unary(arithmetic.positive)
     abs = _unary(functions.absolute)
     sigmoid = _unary(activations.sigmoid)
     relu = _unary(activations.relu)
@@ -205,19 +209,31 @@ class Operand(Recorder):
     repeat = _method(np.repeat)
     squeeze = _method(np.squeeze)
     swapaxes = _method(np.swapaxes)
-    ravel = flatten = _method(np.ravel)
+    ravel = _method(np.ravel)
 
-    def softmax(self, axis: Any = -1) -> Any:
+    def copy(self, order: str = "C") -> Any:
+        return +self
+
+    def flatten(self, order: str = "C", **others: object) -> Any:
+        refuse_keywords("flatten", others)
+        if others or not isinstance(order, str):
+            raise TypeError(FLATTEN)
+        return self.ravel(order)._unshared(())
+
+    def softmax(self, axis: Any = -1, **others: object) -> Any:
+        _no_others("softmax", others)
         return activations.softmax(self, axis=axes_of(self, axis))
 
-    def log_softmax(self, axis: Any = -1) -> Any:
+    def log_softmax(self, axis: Any = -1, **others: object) -> Any:
+        _no_others("log_softmax", others)
         return activations.log_softmax(self, axis=axes_of(self, axis))
 
-    def logsumexp(self, axis: Any = None, keepdims: bool = False) -> Any:
+    def logsumexp(self, axis: Any = None, keepdims: bool = False, **others: object) -> Any:
+        _no_others("logsumexp", others)
         return activations.logsumexp(self, axis=axes_of(self, axis), keepdims=bool(keepdims))
 
     def astype(self, dtype: Any, *, copy: bool = True) -> Any:
-        return cast(self, dtype)
+        return self if not copy and self.shape and dtype == self.dtype else cast(self, dtype)
 
     def reshape(self, *shape: Any, order: str = "C") -> Any:
         return NUMPY[np.reshape](self, shape[0] if len(shape) == 1 else shape, order)
@@ -232,6 +248,31 @@ class Operand(Recorder):
     @property
     def mT(self) -> Any:
         return self.swapaxes(-1, -2)
+
+
+def _no_others(function: str, keywords: Params) -> None:
+    if keywords:
+        refuse_keywords(function, keywords)
+        raise TypeError(f"{function} takes no {next(iter(keywords))}=")
+
+
+def _unshared(out: Any, args: Sequence[object]) -> Any:
+    if isinstance(out, Recorder):
+        return out._unshared(args)
+    return type(out)([_unshared(x, args) for x in out]) if type(out) in (list, tuple) else out
+
+
+def _write_result(what: str, ufunc: np.ufunc, method: str, target: Value, args: Any, settings: Params) -> Any:
+    """Carry out a ufunc with out=, or np.add.at."""
+    if method == "at" and ufunc in (np.add, np.subtract):
+        return target._become(target.at[args[1]].add(args[2] if ufunc is np.add else np.negative(args[2])))
+    if method != "__call__" or len(settings) > 1 or ufunc.nout > 1:
+        raise TypeError(f"{what} cannot write into a Tensor with these arguments: write t[...] = its result")
+    out = ufunc(*args)
+    if not np.can_cast(out.dtype, target.dtype, "same_kind"):
+        raise TypeError(f"{what} cannot store {out.dtype} in {target.dtype}")
+    target[...] = out
+    return target
 
 
 def _fits(ours: Callable[..., Any], args: Any, kwargs: Params) -> bool:

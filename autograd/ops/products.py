@@ -168,7 +168,7 @@ def _contract(
     return reshaped(out, [sizes[label] for label in labels]), labels
 
 
-@implements(np.einsum)
+@implements(np.einsum, view=True)
 def _einsum(*args: Any, optimize: Any = False, dtype: Any = None) -> Value:
     subscripts, arrays = (args[0], args[1:]) if isinstance(args[0], str) else _as_subscripts(args)
     arrays = [as_array(x) for x in arrays]

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
-from .base import Op, Value, define, implements
+from .base import NOTHING, Op, Value, define, implements
 from .shape import broadcast_to, cast
 
 Axes = tuple[int, ...]
@@ -83,8 +83,8 @@ def accumulation(op: Op, function: Callable[..., Any]) -> Op:
     return op
 
 
-total = accumulation(define("sum", reducer(np.add), _spread, kind="sum"), np.sum)
-mean = accumulation(define("mean", _mean, _spread_evenly, kind="sum"), np.mean)
+total = accumulation(define("sum", reducer(np.add), _spread, kind="sum", saves=NOTHING), np.sum)
+mean = accumulation(define("mean", _mean, _spread_evenly, kind="sum", saves=NOTHING), np.mean)
 amax = reduction(define("max", reducer(np.maximum), _share_among_ties), np.max, np.amax)
 amin = reduction(define("min", reducer(np.minimum), _share_among_ties), np.min, np.amin)
 every = reduction(define("all", reducer(np.logical_and)), np.all)

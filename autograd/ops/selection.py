@@ -1,12 +1,13 @@
 """Picking entries out: by position, by order, or along a diagonal. All of it is indexing."""
 
+import operator
 from typing import Any
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
-from .base import Op, Unsupported, Value, define, implements
-from .indexing import ARRAY, index_into, scatter
+from .base import NOTHING, Op, Unsupported, Value, define, implements
+from .indexing import ARRAY, Scattered, index_into, scatter
 from .logic import where
 from .shape import along, as_array, permuted, reshaped
 
@@ -78,7 +79,19 @@ def _diagonal_positions(rows: int, columns: int, offset: int) -> tuple[Value, Va
     return np.arange(top, top + n), np.arange(left, left + n)
 
 
-@implements(np.diagonal)
+diagonal = define(  # of the last two axes
+    "diagonal",
+    lambda a, offset: a[(..., *_diagonal_positions(a.shape[-2], a.shape[-1], offset))],
+    lambda g, out, a, offset: Scattered(
+        g, (..., ARRAY, ARRAY), _diagonal_positions(a.shape[-2], a.shape[-1], offset), a.shape
+    ),
+    kind="move",
+    composite=True,
+    saves=NOTHING,
+)
+
+
+@implements(np.diagonal, view=True)
 def _diagonal(a: Value, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Value:
     if a.ndim < 2:
         raise ValueError(f"a diagonal needs at least two axes, and shape {a.shape} has {a.ndim}")
@@ -86,10 +99,10 @@ def _diagonal(a: Value, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Valu
     if pair[0] == pair[1]:
         raise ValueError("axis1 and axis2 of a diagonal cannot be the same")
     a = permuted(a, [i for i in range(a.ndim) if i not in pair] + pair)
-    return a[(..., *_diagonal_positions(a.shape[-2], a.shape[-1], offset))]
+    return diagonal(a, offset=operator.index(offset))
 
 
-@implements(np.diag)
+@implements(np.diag, view=True)
 def _diag(v: Value, k: int = 0) -> Value:
     if v.ndim == 2:
         return _diagonal(v, k)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
-from .base import Recorder, Unsupported, Value, define, implements
+from .base import NOTHING, Recorder, Unsupported, Value, define, implements
 from .indexing import getitem
 
 
@@ -30,27 +30,52 @@ def _repeated(x: Value, shape: tuple[int, ...]) -> Value:
 
 
 reshape = define(
-    "reshape", lambda x, shape: x.reshape(shape)[()], lambda g, out, x, shape: g.reshape(x.shape), kind="move"
+    "reshape",
+    lambda x, shape: x.reshape(shape)[()],
+    lambda g, out, x, shape: g.reshape(x.shape),
+    kind="move",
+    saves=NOTHING,
 )
 transpose = define(
     "transpose",
     lambda x, axes: x.transpose(axes),
     lambda g, out, x, axes: g.transpose([axes.index(i) for i in range(len(axes))]),
     symbol="T",
+    saves=NOTHING,
     kind="move",
 )
 broadcast_to = define("broadcast_to", _repeated, lambda g, out, x, shape: g, kind="move")
 concatenate = define(
-    "concatenate", lambda *parts, axis: np.concatenate(parts, axis), joint=_split_back, kind="move"
+    "concatenate",
+    lambda *parts, axis: np.concatenate(parts, axis),
+    joint=_split_back,
+    kind="move",
+    saves=NOTHING,
 )
-astype = define("astype", _cast, lambda g, out, x, dtype: g, kind="elementwise")
+astype = define("astype", _cast, lambda g, out, x, dtype: g, kind="elementwise", saves=NOTHING)
 truncate = define("truncate", _cast, symbol="astype", kind="elementwise")  # to integers or booleans
 full_like = define("full_like", lambda x, fill, shape, dtype: np.full(shape, fill, dtype)[()])
 
 
 def as_array(x: Any) -> Value:
     """`x` with a shape and a dtype, if it is a number or a list."""
-    return x if isinstance(x, Recorder) else np.asarray(x)
+    if type(x) is np.ndarray or isinstance(x, Recorder):
+        return x
+    refuse_other_class(x)
+    return np.asarray(x)
+
+
+def refuse_other_class(x: object) -> None:
+    """Refuse an array with arithmetic of its own: as a plain array it would give another result."""
+    if isinstance(x, np.ndarray) and (cls := type(x)) is not np.ndarray:
+        own = cls.__mul__ is not np.ndarray.__mul__ or cls.__array_ufunc__ is not np.ndarray.__array_ufunc__
+        if own and not hasattr(x, "filled"):
+            raise TypeError(
+                f"a {cls.__name__} has arithmetic of its own, as np.matrix has for *, "
+                "which Tensors do not follow: convert it with np.asarray(M), or use sparse.toarray()"
+            )
+        if own and np.ma.is_masked(x):
+            raise TypeError("a masked array would lose its mask: write array.filled(value)")
 
 
 def as_floats(x: Value) -> Value:
@@ -79,7 +104,7 @@ def along(axis: int, part: Any) -> tuple[Any, ...]:
     return (slice(None),) * axis + (part,)
 
 
-@implements(np.reshape)
+@implements(np.reshape, view=True)
 def _reshape(a: Value, shape: Any, order: str = "C") -> Value:
     if order == "F":
         return reshape(a.T, shape=as_shape(shape)[::-1]).T
@@ -88,12 +113,13 @@ def _reshape(a: Value, shape: Any, order: str = "C") -> Value:
     return reshape(a, shape=as_shape(shape))
 
 
-@implements(np.ravel)
+@implements(np.ravel, view=True)
 def _ravel(a: Value, order: str = "C") -> Value:
-    return _reshape(a, a.size, order)
+    out = _reshape(a, a.size, order)
+    return out if (a.T if order == "F" else a)._is_contiguous() else out._unshared(())  # as NumPy's copies
 
 
-@implements(np.squeeze)
+@implements(np.squeeze, view=True)
 def _squeeze(a: Value, axis: Any = None) -> Value:
     gone = (
         [i for i, n in enumerate(a.shape) if n == 1] if axis is None else normalize_axis_tuple(axis, a.ndim)
@@ -103,7 +129,7 @@ def _squeeze(a: Value, axis: Any = None) -> Value:
     return reshape(a, shape=tuple([n for i, n in enumerate(a.shape) if i not in gone]))
 
 
-@implements(np.expand_dims)
+@implements(np.expand_dims, view=True)
 def _expand_dims(a: Value, axis: Any) -> Value:
     new, shape = as_shape(axis), list(a.shape)
     for i in sorted(normalize_axis_tuple(new, a.ndim + len(new))):
@@ -111,7 +137,7 @@ def _expand_dims(a: Value, axis: Any) -> Value:
     return reshape(a, shape=tuple(shape))
 
 
-@implements(np.moveaxis)
+@implements(np.moveaxis, view=True)
 def _moveaxis(a: Value, source: Any, destination: Any) -> Value:
     source, destination = normalize_axis_tuple(source, a.ndim), normalize_axis_tuple(destination, a.ndim)
     if len(source) != len(destination):
@@ -122,13 +148,13 @@ def _moveaxis(a: Value, source: Any, destination: Any) -> Value:
     return transpose(a, axes=tuple(axes))
 
 
-@implements(np.transpose)
+@implements(np.transpose, view=True)
 def _transpose(a: Value, axes: Sequence[int] | None = None) -> Value:
     order = range(a.ndim)[::-1] if axes is None else normalize_axis_tuple(as_shape(axes), a.ndim)
     return transpose(a, axes=tuple(order))
 
 
-@implements(np.swapaxes)
+@implements(np.swapaxes, view=True)
 def _swapaxes(a: Value, axis1: int, axis2: int) -> Value:
     axes = list(range(a.ndim))
     i, j = normalize_axis_index(axis1, a.ndim), normalize_axis_index(axis2, a.ndim)
@@ -136,7 +162,7 @@ def _swapaxes(a: Value, axis1: int, axis2: int) -> Value:
     return transpose(a, axes=tuple(axes))
 
 
-@implements(np.broadcast_to)
+@implements(np.broadcast_to, view=True)
 def _broadcast_to(array: Value, shape: Any) -> Value:
     return broadcast_to(array, shape=as_shape(shape))
 
@@ -151,29 +177,17 @@ def _concatenate(arrays: Sequence[Value], axis: int | None = 0, *, dtype: Any = 
     return concatenate(*parts, axis=normalize_axis_index(axis, parts[0].ndim))
 
 
-@implements(np.astype)
-def cast(x: Value, dtype: Any, *, copy: bool = True) -> Value:
+def cast(x: Value, dtype: Any) -> Value:
     dtype = np.dtype(dtype)
     if dtype.kind not in "fiub":
         raise TypeError(f"cannot convert to {dtype}: only real numbers are supported")
     return (astype if dtype.kind == "f" else truncate)(x, dtype=dtype)
 
 
-def _like(a: Value, fill_value: Value, dtype: Any = None, *, shape: Any = None) -> Value:
-    shape, dtype = (
-        a.shape if shape is None else as_shape(shape),
-        np.dtype(a.dtype if dtype is None else dtype),
-    )
-    if isinstance(fill_value, Recorder) or np.ndim(fill_value):
-        return cast(fill_value, dtype) + _like(a, 0, dtype, shape=shape)
-    return full_like(a, fill=fill_value, shape=shape, dtype=dtype)
-
-
-implements(np.full_like)(_like)
-implements(np.zeros_like, np.empty_like)(lambda a, dtype=None, *, shape=None: _like(a, 0, dtype, shape=shape))
-implements(np.ones_like)(lambda a, dtype=None, *, shape=None: _like(a, 1, dtype, shape=shape))
-implements(np.copy, np.real, np.conjugate)(lambda a: a.copy())
-implements(np.matrix_transpose, np.linalg.matrix_transpose)(lambda x: x.mT)
+implements(np.copy, np.conjugate)(lambda a, order="K": a.copy(order))
+implements(np.real, view=True)(lambda val: val)
+implements(np.astype, view=True)(lambda x, dtype, *, copy=True: x.astype(dtype, copy=copy))
+implements(np.matrix_transpose, np.linalg.matrix_transpose, view=True)(lambda x: x.mT)
 implements(np.shape)(lambda a: a.shape)
 implements(np.ndim)(lambda a: a.ndim)
 implements(np.size)(lambda a, axis=None: a.size if axis is None else a.shape[axis])

@@ -1,38 +1,43 @@
 """Statistics, composed from sums."""
 
-import functools
+import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from .arithmetic import square
 from .base import Value, implements
-from .functions import root
-from .reductions import axes_of, count, mean, total
+from .norms import norm
+from .reductions import Axes, axes_of, count, mean, total
 from .shape import as_array, as_floats, cast, permuted
 
 
-@implements(np.var)
-def _var(
-    a: Value,
-    axis: Any = None,
-    dtype: Any = None,
-    *,
-    ddof: float = 0,
-    keepdims: bool = False,
-    correction: float | None = None,
-) -> Value:
-    if dtype is None and a.dtype == np.float16:  # whose sums of squares overflow
-        return cast(_var(a, axis, np.float32, ddof=ddof, keepdims=keepdims, correction=correction), a.dtype)
-    a, axes = a if dtype is None else cast(a, dtype), axes_of(a, axis)
-    squares = total(square(a - mean(a, axis=axes, keepdims=True)), axis=axes, keepdims=bool(keepdims))
-    return squares / max(count(a, axes) - float(ddof if correction is None else correction), 0)
+def _spread(measure: Callable[[Value, Axes, bool, float], Value]) -> Callable[..., Value]:
+    """Give `measure(deviations, axes, keepdims, degrees of freedom)` the arguments of np.var."""
+
+    def call(
+        a: Value,
+        axis: Any = None,
+        dtype: Any = None,
+        *,
+        ddof: float = 0,
+        keepdims: bool = False,
+        correction: float | None = None,
+    ) -> Value:
+        if dtype is None and a.dtype == np.float16:  # whose sums of squares overflow
+            return cast(
+                call(a, axis, np.float32, ddof=ddof, keepdims=keepdims, correction=correction), a.dtype
+            )
+        a, axes = a if dtype is None else cast(a, dtype), axes_of(a, axis)
+        freedom = max(count(a, axes) - float(ddof if correction is None else correction), 0)
+        return measure(a - mean(a, axis=axes, keepdims=True), axes, bool(keepdims), freedom)
+
+    return call
 
 
-@implements(np.std)
-@functools.wraps(_var)  # for its signature
-def _std(*args: Any, **settings: Any) -> Value:
-    return root(_var(*args, **settings))
+implements(np.var)(_spread(lambda d, axes, keep, n: total(square(d), axis=axes, keepdims=keep) / n))
+implements(np.std)(_spread(lambda d, axes, keep, n: norm(d, axis=axes, keepdims=keep) / math.sqrt(n)))
 
 
 @implements(np.ptp)

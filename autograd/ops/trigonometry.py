@@ -31,11 +31,6 @@ arctan2 = elementwise(
     lambda g, out, y, x: _over_squared_radius(g, x, x, y),
     lambda g, out, y, x: -_over_squared_radius(g, y, x, y),
 )
-hypot = elementwise(  # a norm, so its gradient at the origin is 0
-    np.hypot,
-    lambda g, out, x, y: g * (x / (out + (out == 0))),
-    lambda g, out, x, y: g * (y / (out + (out == 0))),
-)
 
 implements(np.deg2rad, np.radians)(lambda x: x * (math.pi / 180))
 implements(np.rad2deg, np.degrees)(lambda x: x * (180 / math.pi))

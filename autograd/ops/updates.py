@@ -12,15 +12,20 @@ from .logic import where
 from .shape import as_array, cast, reshaped
 
 
+def overwritten(x: Value, value: Value, *arrays: Value, index: Index) -> Value:
+    x[join_index(index, iter(arrays)) if arrays else index] = value
+    return x
+
+
 def _setitem(x: Value, value: Value, *arrays: Value, index: Index) -> Value:
-    out = np.array(x)
-    out[join_index(index, iter(arrays))] = value
-    return out[()]
+    return overwritten(np.array(x), value, *arrays, index=index)[()]
 
 
 def _written(g: Value, out: Value, x: Value, value: Value, *arrays: Value, index: Index) -> Value:
     share = getitem(g, *arrays, index=index)
-    if any(array.dtype.kind != "b" for array in arrays):  # of several writes to one place, the last counts
+    if share.size > 1 and any(
+        array.dtype.kind != "b" for array in arrays
+    ):  # of several writes to one place, the last counts
         turns = np.arange(share.size).reshape(share.shape)
         last = setitem(np.zeros(x.shape, np.intp), turns, *arrays, index=index)
         share = where(getitem(last, *arrays, index=index) == turns, share, 0)
@@ -34,6 +39,7 @@ setitem: Op = define(
     _written,
     symbol="[]=",
     kind="move",
+    saves=slice(3, None),
 )
 
 
@@ -47,12 +53,12 @@ class At:
     def __getitem__(self, key: Any) -> At:
         return At(self.x, key)
 
-    def set(self, value: Value) -> Any:
+    def set(self, value: Value, op: Op = setitem) -> Any:
         """A copy of `x` with `value` at the key."""
         x, value = self._operands(value)
         if (mask := self._mask(value)) is not None:
             return where(mask, value, x)
-        return setitem(x, value, *self.arrays, index=self.index)
+        return op(x, value, *self.arrays, index=self.index)
 
     def add(self, value: Value) -> Any:
         """A copy of `x` with `value` added at the key, once for each time that it names a place."""

@@ -6,20 +6,28 @@ import functools
 import itertools
 import operator
 import sys
-from collections.abc import Callable, Iterator, Sequence
+import weakref
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from threading import get_ident
 from typing import Any
 
 import numpy as np
 
+from ..libraries import is_ours
 from ..mode import using
 from ..ops import OPS, Op, Operand, Params, Value
 from ..ops.arithmetic import add, multiply
 from ..ops.indexing import getitem
+from ..ops.results import is_record
+from ..ops.shape import refuse_other_class
+from ..ops.updates import At
+from ..ops.views import VIEWS, View, Writable, laid_out, link
 from ..values import NUMBERS, as_value
 from .rewrites import REWRITES
 from .steps import CALL, CHECK, PYTHON_NUMBERS, DType, Program, Shape, Step, form_of
+
+MAX_STEPS = 250_000  # in one trace; each takes about a kilobyte while it is compiled
 
 
 class JitError(RuntimeError):
@@ -42,6 +50,14 @@ class Trace(Program):
 
     def close(self) -> None:
         self.thread = None
+
+    def _append(self, key: Hashable, step: Step) -> Step:
+        if len(self.steps) >= MAX_STEPS and self.open:
+            raise self.refuse(
+                f"the function takes more than {MAX_STEPS:,} steps, since jit unrolls Python's loops: "
+                "write the loop with scan, which is traced once, or compile only the loop's body"
+            )
+        return super()._append(key, step)
 
     def refuse(self, reason: str) -> JitError:
         """An error to raise. It is remembered, in case the function catches it and carries on."""
@@ -77,7 +93,7 @@ class Trace(Program):
             value = bound(*[arg.plain() if type(arg) is Traced else arg for arg in moving])
         if isinstance(value, Operand):
             raise self.refuse("under jit, a primitive must get the Tensors that it reads as arguments")
-        value = value if type(value) in PYTHON_NUMBERS else as_value(value)
+        value = value if type(value) in PYTHON_NUMBERS or is_record(value) else as_value(value)
         return Traced(self, self.unique(CALL, tuple(map(self.step_of, moving)), form_of(value), bound), value)
 
     def check(self, ok: Traced, complain: Callable[..., Any], values: Sequence[Value]) -> None:
@@ -140,41 +156,38 @@ def _as_python_does(method: Callable[..., Any]) -> Callable[..., Any]:
     return operator
 
 
-def _in_place(operation: Callable[[Any, Any], Any]) -> Callable[[Traced, Any], Any]:
-    def method(self: Traced, other: Any) -> Any:
-        if not (self.shape or (self.shared and type(self.value) is np.ndarray)):
-            return NotImplemented  # a number, which `+=` only rebinds
-        out = operation(self, other)
-        if self.shared or type(out) is not Traced:
-            self.__setitem__(..., other)
-        if out.shape != self.shape or not np.can_cast(out.dtype, self.dtype, "same_kind"):
-            raise ValueError(f"cannot store {out.dtype} {out.shape} in place in {self.dtype} {self.shape}")
-        out = out.astype(self.dtype)
-        self.step, self.value = out.step, out.value
-        return self
-
-    return method
-
-
 @functools.cache
 def _as_op(function: Callable[..., Any]) -> Op:
     """An operation for a ufunc or an operator that has no derivative rule."""
     return Op(f"plain {function.__name__}", function)
 
 
-class Traced(Operand):
+class Traced(Writable):
     """Stands for an array or a number while a function is traced, and holds its value in this call."""
 
-    __slots__ = ("__weakref__", "dtype", "shape", "shared", "size", "program", "step", "value")
+    __slots__ = ("__weakref__", "_view", "followers", "locked", "program", "step", "value")
 
-    dtype: DType
-    shape: Shape
-    size: int
-
-    def __init__(self, trace: Trace, step: Step, value: Value, shared: bool = False) -> None:
+    def __init__(self, trace: Trace, step: Step, value: Value, locked: bool = False) -> None:
         self.program, self.step, self.value = trace, step, value
-        self.shape, self.dtype, self.size = step.shape, step.dtype, step.size
-        self.shared = shared  # whether another array would see a write to this one
+        self.locked = locked  # whether a write would have to reach an array outside the program
+        self._view: View | None = None
+        self.followers: list[weakref.ref[Traced]] | None = None  # its views
+
+    @property
+    def shape(self) -> Shape:
+        return self.step.shape
+
+    @shape.setter
+    def shape(self, shape: Shape) -> None:
+        raise self.program.refuse("jit cannot set an array's .shape: write x = x.reshape(shape)")
+
+    @property
+    def dtype(self) -> DType:
+        return self.step.dtype
+
+    @property
+    def size(self) -> int:
+        return self.step.size
 
     def _apply(self, op: Op, args: Sequence[Value], params: Params) -> Any:
         trace = self.program
@@ -197,11 +210,12 @@ class Traced(Operand):
             elif isinstance(arg, Operand):
                 return self._hand_over(op, args, params)
             elif type(op) is Op:  # a primitive may take anything
-                value = arg if type(arg) in NUMBERS else as_value(arg, copy=False)
+                refuse_other_class(arg)
+                value = arg if type(arg) in NUMBERS or is_record(arg) else as_value(arg, copy=False)
                 values.append(value)
                 steps.append(trace.constant(value))
         if op.composite:
-            return op.forward(*args, **params)
+            return self._linked(op.forward(*args, **params), op, args, params)
         if type(op) is not Op:  # a user's primitive, which may read state of its own
             return trace.call(op.forward, args, params)
         if op is getitem and any(type(a) is Traced and a.dtype == bool for a in args[1:]):
@@ -216,8 +230,11 @@ class Traced(Operand):
                 trace.failure = type(error).__name__
             raise
         out = Traced(trace, trace.add(op, tuple(steps), params, *form_of(value)), value)
-        if out.shape and op.kind == "move" and len(args) == 1:
-            self.shared = out.shared = True
+        return self._linked(out, op, args, params)
+
+    def _linked(self, out: Value, op: Op, args: Sequence[Value], params: Params) -> Value:
+        if op in VIEWS and len(args) == 1 and out.shape:
+            link(out, op, self, params)
         return out
 
     def _hand_over(self, op: Op, args: Sequence[Value], params: Params) -> Any:
@@ -226,7 +243,7 @@ class Traced(Operand):
         for arg in itertools.compress(args, closed):
             if arg.program.thread and arg.step.value != "state":
                 raise arg.program.refuse("jit cannot follow values into another thread")
-        return op(*[arg.value if shut else arg for arg, shut in zip(args, closed)], **params)
+        return op.record(*[arg.value if shut else arg for arg, shut in zip(args, closed)], **params)
 
     def _unsupported(self, what: str, function: Callable[..., Any], args: Any, kwargs: Params) -> Any:
         if isinstance(function, np.ufunc) and function.nout == 1 and not kwargs:
@@ -243,38 +260,60 @@ class Traced(Operand):
             out.astype(out.dtype) if type(out) is Traced and out.step.weak else out
         )  # never a Python number
 
-    def astype(self, dtype: Any, *, copy: bool = True) -> Any:
-        return self if not copy and self.shape and dtype == self.dtype else super().astype(dtype)
+    def __copy__(self, memo: object = None) -> Traced:
+        return self.copy("K")
 
-    def copy(self, *_: Any, **__: Any) -> Traced:
-        return Traced(self.program, self.step, self.value)
-
-    __copy__ = __deepcopy__ = copy
+    __deepcopy__ = __copy__
 
     def setflags(self, write: bool) -> None:
-        self.shared = self.shared or not write
+        self.locked = self.locked or not write
 
     def plain(self) -> Value:
         """A copy of the value in this call."""
         return self.value.copy()[()] if isinstance(self.value, np.ndarray) else self.value
 
-    def __setitem__(self, key: Any, value: Any) -> None:
-        if self.shared or not self.program.open:
-            raise self.program.refuse(
-                "jit cannot write into an argument, or an array that has views: "
-                "write x = x + ..., or x = x.at[i].set(v)"
-            )
-        out = self.copy().at[key].set(value).astype(self.dtype)
-        self.step, self.value = out.step, out.value
+    # Writes: ops/views.py has NumPy's rules for them
 
-    def fill(self, value: Any) -> None:
-        self[...] = value
+    def _alias(self) -> Traced:
+        return Traced(self.program, self.step, self.value)
+
+    def _follow(self, view: View | None) -> None:
+        self._view = view
+        if view:
+            view.root.followers = view.root.followers or []
+            view.root.followers.append(weakref.ref(self))
+
+    def _layout(self) -> Value:
+        return self.value
+
+    def _lay_out(self, like: Value) -> None:
+        self.value = laid_out(self.value, like)
+
+    def _changes_in_place(self) -> bool:
+        return bool(self.shape) or (self.locked and type(self.value) is np.ndarray)
+
+    def _store(self, at: At | None, value: Value) -> None:
+        if self.locked or not self.program.open:
+            raise self.program.refuse(
+                "jit cannot write into an argument or a read-only array: write to x.copy(), "
+                "or x = x + ..., and return that"
+            )
+        new = at.set(value) if at else value
+        if type(new) is not Traced:  # a Tensor
+            new = new._constant("writing it into a plain array", "array = array + t, or np.zeros(n, like=t)")
+        self.step, self.value = new.step, laid_out(new.value, self.value)
+        views = [view for reference in self.followers or () if (view := reference()) is not None]
+        for view in views:
+            if view._view:
+                new = view._view.of(self)
+                view.step, view.value = new.step, new.value
+        self.followers = list(map(weakref.ref, views))
 
     @property  # type: ignore[misc]
     def __class__(self) -> type:
         """So that `isinstance(x, float)` in the user's code takes the branch that it takes eagerly."""
         package = sys._getframe(1).f_globals.get("__name__", "").partition(".")[0]
-        return Traced if package in ("autograd", "nn", "numpy") else type(self.value)
+        return Traced if package == "numpy" or is_ours(package) else type(self.value)
 
     def __invert__(self) -> Any:
         return -1 - self if self.step.weak else super().__invert__()
@@ -289,18 +328,6 @@ class Traced(Operand):
     __rlshift__ = _as_python_does(lambda self, other: np.left_shift(other, self))
     __rshift__ = _as_python_does(lambda self, other: np.right_shift(self, other))
     __rrshift__ = _as_python_does(lambda self, other: np.right_shift(other, self))
-
-    __iadd__ = _in_place(operator.add)
-    __isub__ = _in_place(operator.sub)
-    __imul__ = _in_place(operator.mul)
-    __itruediv__ = _in_place(operator.truediv)
-    __ipow__ = _in_place(operator.pow)
-    __iand__ = _in_place(operator.and_)
-    __ior__ = _in_place(operator.or_)
-    __ixor__ = _in_place(operator.xor)
-    __imatmul__ = _in_place(operator.matmul)
-    __ifloordiv__ = _in_place(operator.floordiv)
-    __imod__ = _in_place(operator.mod)
 
     __bool__ = _leaving("`if`, `while`, `and`, `or`, min() or max()", bool)
     __float__ = _leaving("float() or a function of `math`", float, "Use NumPy's function, such as np.sin")

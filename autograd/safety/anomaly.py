@@ -12,13 +12,17 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from ..backward import sweep
-from ..extend import check, peek
 from ..graph import Node
+from ..lazy import force
 from ..mode import Setting, using
 from ..ops import Op, Value
 from ..ops.indexing import Scattered
+from ..values import Form
 from .errors import name_of, users_frame
+from .hosts import check
+from .masks import Masked
+from .passes import careful
+from .state import Stateful
 
 Origin = tuple[str, int]  # a file and a line
 
@@ -43,9 +47,9 @@ def _step(op: Op, inputs: Sequence[Node], values: Sequence[Value], shape: Any, i
     shown = []
     for node, value in zip(inputs[:4], values):
         name, text = name_of(node), f"array {node.shape}"
-        if index is not None and op.kind == "elementwise":
+        if index is not None and op.kind == "elementwise" and not isinstance(value, Form):
             text = f"{np.broadcast_to(value, shape)[index]:g}"
-        elif not np.isfinite(value).all():
+        elif node.dtype.kind == "f" and not isinstance(value, Form) and not np.isfinite(value).all():
             text += f" with {_first(~np.isfinite(value), np.asarray(value))[0]}"
         shown.append(f"{name} = {text}" if name else text)
     return f"{op.name}({', '.join(shown)}{', ...' * (len(inputs) > 4)})"
@@ -72,7 +76,7 @@ def _bad_gradient(node: Node, i: int, share: Value, *values: Value) -> NoReturn:
 
 def _in_backward() -> bool:
     frame: FrameType | None = sys._getframe()
-    while frame and frame.f_code is not sweep.__code__:
+    while frame and frame.f_globals is not careful.__globals__:
         frame = frame.f_back
     return frame is not None
 
@@ -90,18 +94,25 @@ class Watcher:
         for source, x in zip(inputs, values):
             # An infinity that is written out, as in `np.where(mask, z, -np.inf)`, is meant.
             if type(x) is float or hasattr(source, "origin"):
-                ok = ok | (np.isinf(value) & np.any(np.isinf(x)))
+                ok = ok | (np.isinf(value) & (source.dtype.kind == "f" and np.any(np.isinf(x))))
         check(ok, partial(_bad_result, node, op, inputs), ok, value, *values)
 
-    def backward(self, node: Node, i: int, total: Value) -> None:
-        """`total` is the gradient of input `i` so far, with this node's share added."""
-        share = peek(total.pieces[-1] if isinstance(total, Scattered) else total)
-        check(np.isfinite(share), partial(_bad_gradient, node, i), share, *(node.saved or ())[1:])
+    def backward(self, node: Node, source: Node, total: Value) -> None:
+        """`total` is the gradient of `source` so far, with this node's share added."""
+        total = total.gradient if isinstance(total, Masked) else total
+        share = total.pieces[-1] if isinstance(total, Scattered) and total.pieces else force(total)
+        share = share.cell.held if isinstance(share, Stateful) else share
+        if source in node.inputs and source.dtype.kind == "f":
+            complain = partial(_bad_gradient, node, node.inputs.index(source))
+            check(np.isfinite(share), complain, share, *(node.saved or ())[1:])
 
 
 @contextmanager
 def _watching() -> Iterator[None]:
-    with using(watcher=Watcher()), np.errstate(all="ignore"):  # the error says more than NumPy's warning
+    with (
+        using(watcher=Watcher(), saving_all=True),
+        np.errstate(all="ignore"),
+    ):  # the error says more than NumPy's warning
         yield
 
 

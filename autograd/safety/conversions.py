@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
-from ..graph import Node
-from ..ops import Operand, Params, Value
+from ..ops import Params, Value
+from ..ops.spellings import ATTRIBUTES, missing
 from ..tree import map_leaves
+from .advice import library_call
+from .state import ESCAPES, Stateful
+from .variables import varies
 
 # These return truth values, positions or types, so there is no gradient to lose.
 _INSPECTING = frozenset(
@@ -20,21 +24,20 @@ _INSPECTING = frozenset(
 )
 
 
-class Convertible(Operand):
+class Convertible(Stateful):
     """The part of Tensor that hands its value to code that knows nothing of gradients."""
 
     __slots__ = ()
 
-    def _read(self) -> tuple[Value, Node]:
-        raise NotImplementedError
+    def _escaped(self) -> Value:
+        ESCAPES.note(self.node)
+        return self.cell.held
 
-    def _constant(self, what: str, instead: str) -> Value:
-        value, node = self._read()
-        if node.requires_grad:
-            raise TypeError(
-                f"{what} would lose the gradient of {node.name or 'this Tensor'}: write {instead}"
-            )
-        return value
+    def _converted(self, what: str, instead: str) -> Value:
+        """As `_constant`, for a conversion that another library may have asked for."""
+        if self.requires_grad and (call := library_call()):
+            what, instead = f"{call[0]} takes plain arrays, and", call[1]
+        return self._constant(what, instead)
 
     def _unsupported(self, what: str, function: Callable[..., Any], args: Any, kwargs: Params) -> Any:
         """Leave the call to NumPy, if no gradient is at stake."""
@@ -46,7 +49,7 @@ class Convertible(Operand):
                 "it with supported operations or as a @primitive, or pass t.data if no gradient is needed"
             )
             value = (
-                x._read()[0]
+                x._value()
                 if function in _INSPECTING
                 else x._constant(f"{what} is not supported, and", instead)
             )
@@ -64,19 +67,19 @@ class Convertible(Operand):
 
     def item(self, *index: Any) -> Any:
         """The value as a Python number."""
-        return self._read()[0].item(*index)
+        return self._escaped().item(*index)
 
     def tolist(self) -> Any:
         """The value as nested lists of Python numbers."""
-        return self._read()[0].tolist()
+        return self._escaped().tolist()
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
         instead = "np.stack([t, u]) to join Tensors, df.to_numpy() @ t for df @ t, or t.data for the array"
-        return np.array(self._constant("converting to an array", instead), dtype)
+        return np.array(self._converted("converting to an array", instead), dtype)
 
     def __float__(self) -> float:
         instead = "np.sin(t) for math.sin(t) and its like, or t.item() for the plain number"
-        return float(self._constant("converting to a float", instead))
+        return float(self._converted("converting to a float", instead))
 
     def __int__(self) -> int:
         return int(self._constant("converting to an int", "int(t.item())"))
@@ -88,16 +91,16 @@ class Convertible(Operand):
         return value.__index__()  # type: ignore[no-any-return]
 
     def __bool__(self) -> bool:
-        return bool(self._read()[0])
+        return bool(self._value())
 
     def __format__(self, spec: str) -> str:
         if spec and self.size != 1:
             formatter: Any = {"all": lambda x: format(x, spec)}
-            return np.array2string(np.asarray(self._read()[0]), separator=", ", formatter=formatter)
-        return format(self.item(), spec) if spec else repr(self)
+            return np.array2string(np.asarray(self._value()), separator=", ", formatter=formatter)
+        return format(self._value().item(), spec) if spec else repr(self)
 
     def __repr__(self) -> str:
-        value, node = self._read()
+        node, value = self.node, self.cell.held
         prefix = f"{type(self).__name__}("
         parts = [np.array2string(np.asarray(value), separator=", ", prefix=prefix)]
         parts += ["requires_grad=True"] if node.requires_grad else []
@@ -105,10 +108,21 @@ class Convertible(Operand):
         parts += [f"dtype={self.dtype}"] if self.dtype.name not in ("float64", "int64", "bool") else []
         return f"{prefix}{', '.join(parts)})"
 
+    def __copy__(self, memo: dict[int, object] | None = None) -> Self:
+        if varies(self):  # inside `grad`, as a copy of an array would, it depends on the argument
+            return self.copy("K")
+        state, twin = self.__getstate__(), object.__new__(type(self))
+        if memo is not None:
+            memo[id(self)] = twin
+        twin.__setstate__(state if memo is None else copy.deepcopy(state, memo))
+        return twin
+
+    __deepcopy__ = __copy__
+
     def __getstate__(self: Any) -> tuple[Any, ...]:
-        if not self.is_leaf:
+        if not self.is_leaf or varies(self):
             raise TypeError("a copy of a computed Tensor would lose its graph: copy t.detach() instead")
-        return self._read()[0], self.requires_grad, self.name, self.grad, getattr(self, "__dict__", None)
+        return self._value(), self.requires_grad, self.name, self.grad, getattr(self, "__dict__", None)
 
     def __setstate__(self: Any, state: tuple[Any, ...]) -> None:
         value, requires_grad, name, grad, attributes = state
@@ -116,3 +130,7 @@ class Convertible(Operand):
         self.grad = grad
         if attributes:
             vars(self).update(attributes)
+
+
+for _name in ATTRIBUTES:
+    setattr(Convertible, _name, missing(_name))

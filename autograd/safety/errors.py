@@ -11,23 +11,37 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..graph import Node
+from ..libraries import is_ours
 from ..ops import OPS, Op, Params, Value
+from ..ops.arithmetic import add, divide, multiply, power, subtract
+from ..ops.indexing import getitem, scatter
+from ..ops.linalg import matmul
+from ..ops.shape import broadcast_to, concatenate, reshape
+from ..ops.updates import setitem
 
-LIBRARIES = frozenset({"autograd", "nn", "numpy"})
 VERBS = {
-    "add": "add {} and {}",
-    "subtract": "subtract {1} from {0}",
-    "multiply": "multiply {} by {} elementwise",
+    add: "add {} and {}",
+    subtract: "subtract {1} from {0}",
+    multiply: "multiply {} by {} elementwise",
 }
-VERBS |= {"divide": "divide {} by {}", "power": "raise {} to the power {}"}
+VERBS |= {divide: "divide {} by {}", power: "raise {} to the power {}"}
 
 Shape = tuple[int, ...]
+
+
+def package_of(frame: FrameType) -> str:
+    return str(frame.f_globals.get("__name__")).partition(".")[0]
+
+
+def is_library(frame: FrameType) -> bool:
+    """Whether it runs code of NumPy, the engine, or a library that is built on the engine."""
+    return (package := package_of(frame)) == "numpy" or is_ours(package)
 
 
 def users_frame() -> FrameType:
     """The innermost call that is not the library's own."""
     frame = sys._getframe()
-    while frame.f_back and str(frame.f_globals.get("__name__")).partition(".")[0] in LIBRARIES:
+    while frame.f_back and is_library(frame):
         frame = frame.f_back
     return frame
 
@@ -105,7 +119,7 @@ def _product(a: Item, b: Item) -> str | None:
 
 def _elementwise_fixes(op: Op, items: Sequence[Item]) -> Iterator[str]:
     shapes = [x.shape for x in items]
-    if op.name == "multiply" and len(set(_inner(*shapes))) == 1:
+    if op is multiply and len(set(_inner(*shapes))) == 1:
         yield f"{items[0].code()} @ {items[1].code()}"
     for i, x in reversed(list(enumerate(items))):
         others = shapes[:i] + shapes[i + 1 :]
@@ -121,7 +135,7 @@ def _elementwise(op: Op, items: Sequence[Item]) -> str | None:
         return None
     axis, sizes = clash
     listed = f"{', '.join(map(str, items[:-1]))} and {items[-1]}"
-    action = VERBS[op.name].format(*items) if op.name in VERBS else f"apply {op.symbol} to {listed}"
+    action = VERBS[op].format(*items) if op in VERBS else f"apply {op.symbol} to {listed}"
     reason = f"sizes {' and '.join(map(str, sizes))} differ along axis {axis}"
     return f"cannot {action}: {reason}{_ask(_elementwise_fixes(op, items))}"
 
@@ -154,21 +168,21 @@ def explain(
     stand_ins = ["left", "right"] if len(inputs) == 2 else [f"operand{i}" for i in range(len(inputs))]
     items = [Item(name_of(n, x), n.shape, s) for n, x, s in zip(inputs[:64], args, stand_ins)]
     message = None
-    if op.name == "matmul":
+    if op is matmul:
         message = _product(*items)
     elif op.kind == "elementwise":
         message = _elementwise(op, items)
-    elif op.name == "concatenate":
+    elif op is concatenate:
         message = _joining(items, params["axis"])
-    elif op.name == "reshape":
+    elif op is reshape:
         size = np.prod(items[0].shape, dtype=int)
         message = f"cannot reshape {items[0]}, which has {size} entries, to {params['shape']}"
         message += ": one size may be -1, to be worked out" if -1 not in params["shape"] else ""
-    elif op.name == "broadcast_to":
+    elif op is broadcast_to:
         message = f"cannot broadcast {items[0]} to {params['shape']}: axes are matched from the last"
     if message:
         return ValueError(message)
-    verb = {"getitem": "index", "setitem": "set entries of", "scatter": "add"}.get(op.name)
+    verb = {getitem: "index", setitem: "set entries of", scatter: "add"}.get(op)
     subject = f"{verb} {items[0]}" if verb else f"apply {op.name} to {' and '.join(map(str, items))}"
     plain = type(error) in (ValueError, IndexError, np.linalg.LinAlgError)
     return type(error)(f"cannot {subject}: {error}") if plain else error

@@ -6,64 +6,75 @@ matter travels back with the gradient. Treating every `0 * inf` as 0 instead wou
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 
+from ..fast.blocks import add
 from ..graph import Node
+from ..lazy import Share, force, plus
 from ..ops import Value
-from ..ops.indexing import Scattered
+from ..ops.base import Rule
 from ..ops.logic import where
+from ..ops.pullback import shares_of
 from ..ops.reductions import unbroadcast
-from ..rules import add_shares, dense, shares_of
 
 
-class Masks(dict[Node, Value]):
-    """For each node that only masked gradients have reached: nonzero where its entries matter."""
+class Masked(Share):
+    """A gradient that only matters where `mask` is nonzero."""
 
-    def carry(
-        self, node: Node, saved: tuple[Value, ...], shares: dict[int, Value], grads: Mapping[Node, Value]
-    ) -> None:
-        """Pass `node`'s mask to its inputs, and apply it to their `shares` of the gradient."""
-        op = node.op
-        assert op is not None
-        mask = self.pop(node, None)
-        if mask is not None:
-            mask = _as_truth(dense(mask))
-        heeding = [i for i in shares if _heeds_masks(node.inputs[i])]
-        passed: dict[int, Value] = {}
-        if op is where:
-            for i in filter(None, heeding):  # the condition itself is not masked
-                taken = np.logical_not(saved[1]) if i == 2 else _as_truth(saved[1])
-                taken = taken if mask is None else taken & mask
-                passed[i] = taken if np.shape(taken) == node.shape else np.broadcast_to(taken, node.shape)
-        elif mask is not None and op.kind == "elementwise":
-            shares.update(
-                {i: np.where(mask, share, 0) for i, share in shares.items() if _may_hold_nan(share)}
-            )
-            passed = dict.fromkeys(heeding, mask)
-        elif mask is not None and heeding:
-            passed = dict(shares_of(op, heeding, mask.astype(float), saved, node.params))
+    __slots__ = ("gradient", "mask")
+    precedence = 3
 
-        met = set()
-        for i in heeding:
-            source, part = node.inputs[i], passed.get(i)
-            if part is None:
-                self.pop(source, None)  # one unmasked use, and every entry matters
-            elif source in self or (grads[source] is None and source not in met):
-                part = part if isinstance(part, Scattered) else unbroadcast(part, source.shape)
-                self[source] = add_shares(self[source], part) if source in self else part
-            met.add(source)
+    def __init__(self, gradient: Value, mask: Value) -> None:
+        self.gradient, self.mask = gradient, mask
+
+    def __add__(self, other: Value) -> Value:
+        if type(other) is Masked:
+            return Masked(add(self.gradient, other.gradient), plus(self.mask, other.mask))
+        return add(self.gradient, other)  # one unmasked use, and every entry matters
+
+    def force(self) -> Value:
+        return force(self.gradient)
+
+    def truth(self) -> Value:
+        return _as_truth(force(self.mask))
+
+
+def heeding_mask(rule: Rule) -> Rule:
+    """An elementwise rule that takes a mask after its other inputs, and gives 0 outside it."""
+
+    def masked(*args: Value, **params: object) -> Value:
+        share = rule(*args[:-1], **params)
+        is_clean = type(share) is np.ndarray and not np.count_nonzero(np.isnan(share))
+        return share if is_clean else where(args[-1], share, 0)
+
+    return masked
+
+
+def with_masks(
+    node: Node, mask: Value, positions: list[int], shares: Iterable[tuple[Node, Value]]
+) -> Iterator[tuple[Node, Value]]:
+    """The `shares` of the inputs at `positions`, each with the part of the node's `mask` that falls to it."""
+    op = node.op
+    saved: Value = node.saved
+    assert op and saved
+    heeding = [i for i in positions if (step := node.inputs[i].op) and step.kind != "other"]
+    passed: dict[int, Value] = {}
+    if op is where:
+        for i in filter(None, heeding):  # the condition itself is not masked
+            taken = np.logical_not(saved[1]) if i == 2 else _as_truth(saved[1])
+            taken = taken if mask is None else taken & mask
+            passed[i] = taken if np.shape(taken) == node.shape else np.broadcast_to(taken, node.shape)
+    elif op.kind == "elementwise":
+        passed = dict.fromkeys(heeding, mask)
+    elif heeding:
+        passed = dict(shares_of(op, heeding, mask.astype(float), saved, node.params))
+    for i, (source, share) in zip(positions, shares):
+        if (part := passed.get(i)) is not None:
+            share = Masked(share, part if isinstance(part, Share) else unbroadcast(part, source.shape))
+        yield source, share
 
 
 def _as_truth(x: Value) -> Value:
     return x if getattr(x, "dtype", None) == np.bool_ else x != 0
-
-
-def _heeds_masks(node: Node) -> bool:
-    return node.op is not None and node.op.kind != "other"
-
-
-def _may_hold_nan(share: Value) -> bool:
-    """If not, its masked entries are 0 already."""
-    return type(share) is not np.ndarray or bool(np.count_nonzero(np.isnan(share)))

@@ -10,33 +10,41 @@ import itertools
 import math
 import operator
 from collections.abc import Callable, Sequence
+from types import MethodType
 from typing import Any
 
 import numpy as np
 
-from ..backward import between, descending_from, needing_gradients, sweep
+from ..backward import needing_gradients, shares, sweep
 from ..graph import Node
+from ..lazy import force
 from ..mode import MODE, using
-from ..ops import Value
+from ..ops import Operand, Value
+from ..ops.shape import refuse_other_class
+from ..safety.cells import leaf
+from ..safety.passes import careful
+from ..safety.state import ESCAPES
 from ..safety.variables import with_variables
-from ..tensor import Tensor, leaf, wrap
+from ..tensor import Tensor
 from ..tree import leaves, leaves_with_paths, map_leaves, rebuild
-from ..values import NUMBERS, as_value, one_like
+from ..values import NUMBERS, Form, as_value, one_like
+from .paths import between, descending_from
 
 Function = Callable[..., Any]
 Argnums = int | Sequence[int]
 
 
 def _lift(value: Value, node: Node) -> Value:
-    return value if type(value) in NUMBERS and not node.requires_grad else wrap(value, node)
+    plain = type(value) is Form or (type(value) in NUMBERS and not node.requires_grad)
+    return value if plain else Tensor.of(value, node)
 
 
 @np.errstate(all="ignore")
 def _pull(path: list[Node], seed: Value, sources: list[Node], record: bool) -> list[Value]:
     found: dict[Node, Value] = dict.fromkeys(sources)
-    for node, g in sweep(path, seed, _lift if record else None):
+    for node, g in sweep(path, seed, careful(shares, _lift if record else None)):
         if node in found:
-            found[node] = g
+            found[node] = force(g)
     return [np.zeros(s.shape, s.dtype)[()] if found[s] is None else found[s] for s in sources]
 
 
@@ -45,8 +53,8 @@ def gradients(out: Tensor, seed: Value, sources: Sequence[Tensor], record: bool 
 
     With `record`, the backward pass is itself recorded, and those that depend on a Tensor are Tensors.
     """
-    nodes = [source._current() for source in sources]
-    return _pull(between(nodes, out._current()), seed, nodes, record)
+    nodes = [source.node for source in sources]
+    return _pull(between(nodes, out.node), seed, nodes, record)
 
 
 def _recording(f: Function, *args: Any) -> Any:
@@ -64,20 +72,23 @@ def _tracked(x: Any) -> bool:
 def _value_of(x: Any) -> Value:
     if not isinstance(x, Tensor):
         return as_value(x)
-    x._current()
-    return x._value
+    x.cell.current()
+    return x.cell.held
 
 
 def _variable(x: Any) -> Tensor:
     if not isinstance(x, Tensor):
+        refuse_other_class(x)
         value = as_value(x)
     elif _tracked(x):
-        return +x  # type: ignore[no-any-return]
+        own: Tensor = +x
+        own.cell.trail = None  # or a shortcut would go past it
+        return own
     else:
         value = _value_of(x)
     if value.dtype.kind != "f":
         value = value.astype(np.float64)
-    return wrap(value, leaf(value, True, None))
+    return Tensor.of(value, leaf(value, True))
 
 
 def _as_tensor(x: Any) -> Tensor:
@@ -109,8 +120,21 @@ def _handed_out(values: Sequence[Value], seed: Value = None) -> list[Value]:
             taken.add(id(whole))
             if not (x.ndim and fresh and x.flags.carray):
                 x = x.copy() if x.ndim else x[()]
+        elif isinstance(x, Operand) and x.shape:
+            x = x.copy() if not isinstance(x, Tensor) else Tensor.of(_value_of(x), x.node)
         own.append(x)
     return own
+
+
+def _call(f: Function, arguments: Any, variables: list[Tensor]) -> Any:
+    """`f` of its own copies of the variables, in containers of its own: it may write to both."""
+    nodes = [x.cell.node for x in variables]
+    own = [Tensor.of(x.cell.held, x.cell.node) for x in variables]
+    result = with_variables(nodes, _recording, f, rebuild(arguments, own))
+    for x, node in zip(own, nodes):
+        if x.node is not node and x.node.op is None and x.node.requires_grad:
+            raise RuntimeError("the function to differentiate changed its argument's .data: write x[i] = v")
+    return result
 
 
 class _Run:
@@ -119,21 +143,46 @@ class _Run:
     def __init__(self, f: Function, arguments: Any) -> None:
         self.arguments = map_leaves(_variable, arguments)
         self.variables = leaves(self.arguments)
-        self.sources = sources = [x._last for x in self.variables]
-        self.result = with_variables(sources, _recording, f, rebuild(arguments, self.variables))
+        self.sources = sources = [x.cell.node for x in self.variables]
+        self.result = _call(f, arguments, self.variables)
         self.outputs = list(map(_as_tensor, leaves(self.result)))
         if not self.outputs:
             raise ValueError("the function to differentiate returned no numbers")
         self.out: Tensor = _recording(_join, self.outputs) if self.outputs[1:] else self.outputs[0]
-        if list(map(Tensor._current, self.variables)) != sources:
-            raise RuntimeError(
-                "the function to differentiate changed its argument's .data: write x.at[i].set(v)"
-            )
-        root = self.out._current()
-        nodes = needing_gradients(root, (sources[0] if sources else root).order)
+        root = self.out.node
+        first = (sources[0] if sources else root).order
+        nodes = needing_gradients(root, first)
         self.path = descending_from(sources, nodes)
-        # Does anything else that requires a gradient flow in? Then the derivatives depend on it too.
+        if not self.path and ESCAPES.newest >= first and self._follows_plain_values(f, arguments):
+            raise TypeError(
+                "the result changes with the argument, but has left the graph through .item(), .tolist() or "
+                ".data: return the Tensor itself, or use .detach() if a gradient of zero is meant"
+            )
+        # Does anything else flow in whose gradient may be asked for? Then the derivatives depend on it too.
         self.nested = MODE.get().recording and len(nodes) > len(self.path)
+        if self.nested:  # the variables of an inner derivative, which has finished, do not count
+            others = set(nodes).difference(self.path)
+            self.nested = any(node.order < first or (node.op is None and node.owner) for node in others)
+
+    def _follows_plain_values(self, f: Function, arguments: Any) -> bool:
+        """Whether the result, though it has no graph, changes when the arguments move either way."""
+        if MODE.get().tracer:
+            return True
+        rng, before = np.random.default_rng(0), _value_of(self.out)
+        steps = [
+            1e-3 * rng.uniform(0.5, 1, x.shape) * (abs(x) + (x == 0)) for x in map(_value_of, self.variables)
+        ]
+        for sign in (1, -1):
+            moved = [(_value_of(x) + sign * h).astype(x.dtype) for x, h in zip(self.variables, steps)]
+            try:
+                out = _recording(
+                    _join, list(map(_as_tensor, leaves(_call(f, arguments, list(map(_variable, moved))))))
+                )
+            except (ValueError, ArithmeticError):  # outside its domain
+                continue
+            if out.requires_grad or np.array_equal(_value_of(out), before, equal_nan=True):
+                return False
+        return True
 
     def value(self) -> Any:
         return rebuild(
@@ -149,8 +198,8 @@ class _Run:
         """From joined tangents to the outputs' tangent. `pull` is linear, so this is its own derivative."""
         seed = _variable(np.ones(self.out.shape, self.out.dtype))
         pulled = _recording(lambda: _as_tensor(_join(self.pull(seed))))
-        path = between([seed._last], pulled._current())
-        return lambda v: _pull(path, v, [seed._last], self.nested or isinstance(v, Tensor))[0]
+        path = between([seed.node], pulled.node)
+        return lambda v: _pull(path, v, [seed.node], self.nested or isinstance(v, Tensor))[0]
 
     def matrix(self) -> Value:
         """The Jacobian, with outputs and variables flat, by whichever way takes fewer passes."""
@@ -198,7 +247,7 @@ def _run(f: Function, argnums: Argnums, args: Sequence[Any], kwargs: dict[str, A
 
 
 def _gradient(run: _Run) -> Any:
-    out = run.out._value
+    out = _value_of(run.out)
     if len(run.outputs) > 1 or out.size != 1:
         found = f"shape {out.shape}" if len(run.outputs) == 1 else f"{len(run.outputs)} results"
         raise ValueError(
@@ -208,46 +257,60 @@ def _gradient(run: _Run) -> Any:
     return rebuild(run.arguments, _handed_out(run.pull(seed)))
 
 
-def _named(derivative: Function, f: Function, name: str) -> Function:
-    if not callable(f):
-        raise TypeError(f"{name} takes a function, not {type(f).__name__}: for a Tensor, call t.backward()")
-    derivative.__name__ = derivative.__qualname__ = f"{name}({getattr(f, '__name__', type(f).__name__)})"
-    return derivative
+class Derivative:
+    """What `grad` and its relatives return. Unlike a closure, it can be pickled if its function can."""
+
+    def __init__(self, name: str, read: Callable[[_Run], Any], f: Function, argnums: Argnums) -> None:
+        if not callable(f):
+            raise TypeError(
+                f"{name} takes a function, not {type(f).__name__}: for a Tensor, call t.backward()"
+            )
+        self.__name__ = self.__qualname__ = f"{name}({getattr(f, '__name__', type(f).__name__)})"
+        self.read, self.__wrapped__, self.argnums = read, f, argnums
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        return self.read(_run(self.__wrapped__, self.argnums, args, kwargs))
+
+    def __get__(self, instance: object, owner: type | None = None) -> Function:
+        return self if instance is None else MethodType(self, instance)
+
+    def __repr__(self) -> str:
+        return f"<function {self.__name__}>"
+
+
+def _value_and_gradient(run: _Run) -> tuple[Any, Any]:
+    return run.value(), _gradient(run)
+
+
+def _jacobian(run: _Run) -> Any:
+    trees = []
+    for rows in _parts(run.matrix(), run.outputs):
+        blocks = _parts(rows, run.variables, rows.ndim - 1)
+        blocks = [_in_dtype(block, x.dtype) for block, x in zip(blocks, run.variables)]
+        trees.append(rebuild(run.arguments, _handed_out(blocks)))
+    return rebuild(run.result, trees)
 
 
 def grad(f: Function, argnums: Argnums = 0) -> Function:
     """The gradient of `f`, which returns one number, with respect to the argument(s) at `argnums`."""
-    return _named(lambda *args, **kwargs: _gradient(_run(f, argnums, args, kwargs)), f, "grad")
+    return Derivative("grad", _gradient, f, argnums)
 
 
 def value_and_grad(f: Function, argnums: Argnums = 0) -> Function:
     """As `grad`, but the function returns `(value, gradient)`, from one call of `f`."""
-
-    def both(*args: Any, **kwargs: Any) -> tuple[Any, Any]:
-        run = _run(f, argnums, args, kwargs)
-        return run.value(), _gradient(run)
-
-    return _named(both, f, "value_and_grad")
+    return Derivative("value_and_grad", _value_and_gradient, f, argnums)
 
 
 def jacobian(f: Function, argnums: Argnums = 0) -> Function:
     """The derivative of each entry of `f`'s result by each of its argument: shape `out.shape + x.shape`."""
-
-    def derivative(*args: Any, **kwargs: Any) -> Any:
-        run = _run(f, argnums, args, kwargs)
-        trees = []
-        for rows in _parts(run.matrix(), run.outputs):
-            blocks = _parts(rows, run.variables, rows.ndim - 1)
-            blocks = [_in_dtype(block, x.dtype) for block, x in zip(blocks, run.variables)]
-            trees.append(rebuild(run.arguments, _handed_out(blocks)))
-        return rebuild(run.result, trees)
-
-    return _named(derivative, f, "jacobian")
+    return Derivative("jacobian", _jacobian, f, argnums)
 
 
 def hessian(f: Function, argnums: Argnums = 0) -> Function:
     """The second derivatives of `f`, which returns one number: shape `x.shape + x.shape`."""
-    return _named(jacobian(grad(f, argnums), argnums), f, "hessian")
+    derivative = Derivative("hessian", _jacobian, f, argnums)
+    derivative.__wrapped__ = grad(f, argnums)
+    return derivative
 
 
 def _in_dtype(x: Value, dtype: Any) -> Value:

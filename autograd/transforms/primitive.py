@@ -8,9 +8,10 @@ from typing import Any, Self
 
 import numpy as np
 
-from ..extend import Host
 from ..ops import Op, Operand, Params, Value
 from ..ops.base import Rule
+from ..ops.results import is_record, pack, unpack
+from ..safety.hosts import Host
 from ..tensor import Tensor
 from ..tree import leaves
 from ..values import as_value
@@ -26,6 +27,8 @@ class RuleShapeError(ValueError):
 
 def _private(x: Value) -> Value:
     """A copy, so that users' code may write to what it is given."""
+    if isinstance(x, Tensor):
+        return +x if x.is_leaf and x.requires_grad else Tensor.of(x.cell.held, x.node)
     return x.copy() if isinstance(x, np.ndarray) else x
 
 
@@ -48,14 +51,19 @@ class Primitive(Op):
             raise TypeError(f"{self.name} takes Tensors as positional arguments only, each on its own")
         params = {name: _private(x) for name, x in params.items()}  # the rules see what the forward saw
         if not any(isinstance(x, Operand) for x in args):
-            return self._on_plain_values(*args, **params)
-        return super().__call__(*args, **params)
+            out = self._on_plain_values(*args, **params)
+        else:
+            out = self.record(*args, **params)
+        return unpack(out) if is_record(out) else out
 
     def __reduce__(self) -> str:
         return self.function.__qualname__  # by name, as functions are pickled
 
     def defvjp(self, *rules: Rule | None) -> Self:
-        """Give one `rule(g, out, *args, **kwargs)` per input, or None for one that has no derivative."""
+        """Give one `rule(g, out, *args, **kwargs)` per input, or None for one that has no derivative.
+
+        If the function returns a tuple, `g` and `out` are tuples too.
+        """
         self.rules = _Rules(functools.partial(self._rule, i, rule) for i, rule in enumerate(rules))
         self.rules.missing = self._no_rule
         self.joint = None
@@ -63,9 +71,13 @@ class Primitive(Op):
 
     def _forward(self, *args: Value, **params: Any) -> Value:
         out = self.function(*map(_private, args), **params)
-        if isinstance(out, tuple | Tensor) or out is None:
-            raise TypeError(f"{self.name} must return one plain number or array, not {type(out).__name__}")
-        return as_value(out)
+        for x in out if isinstance(out, tuple) and out else [out]:
+            if isinstance(x, tuple | Tensor) or x is None:
+                raise TypeError(
+                    f"{self.name} must return a plain number or array, or a tuple of them, "
+                    f"not {type(x).__name__}"
+                )
+        return pack(list(map(as_value, out))) if isinstance(out, tuple) else as_value(out)
 
     def _no_rules(self, *args: Value, **params: Any) -> Value:
         raise RuntimeError(f"{self.name} has no derivative yet: give it one with {self.name}.defvjp(rule)")
@@ -76,7 +88,12 @@ class Primitive(Op):
     def _rule(self, i: int, rule: Rule | None, *args: Value, **params: Any) -> Value:
         if rule is None:
             self._no_rule(i)
-        call = functools.partial(self._checked, i, rule, params)
+        count = 0
+        if is_record(args[1]):  # several results, each of which goes as an argument of its own
+            outs = unpack(args[1])
+            gs = [np.zeros(x.shape, x.dtype)[()] if g is None else g for g, x in zip(unpack(args[0]), outs)]
+            count, args = len(outs), (*gs, *outs, *args[2:])
+        call = functools.partial(self._checked, i, rule, params, count)
         if not any(isinstance(arg, Tensor) for arg in args):
             return Host(call)(*args)  # under jit it runs on real arrays each time, so it may use any library
         advice = (
@@ -89,18 +106,23 @@ class Primitive(Op):
             raise
         except (TypeError, ValueError, AttributeError) as error:
             raise TypeError(f"{advice} ({error})") from error
-        if _tracked(args[0]) and not _tracked(share) and np.any(share):  # it is linear in g, or else zero
+        if (
+            any(map(_tracked, args[: count or 1])) and not _tracked(share) and np.any(share)
+        ):  # it is linear in g, or else zero
             raise TypeError(f"{advice} (its result does not depend on g)")
         return share
 
-    def _checked(self, i: int, rule: Any, params: Params, g: Value, out: Value, *args: Value) -> Value:
-        share = rule(_private(g), _private(out), *map(_private, args), **params)
+    def _checked(self, i: int, rule: Any, params: Params, count: int, *values: Value) -> Value:
+        values = tuple(map(_private, values))
+        g, out = (values[:count], values[count : 2 * count]) if count else values[:2]
+        args = values[2 * (count or 1) :]
+        share = rule(g, out, *args, **params)
         if share is None:
             raise TypeError(f"the rule for input {i} of {self.name} returned None")
         share = share if isinstance(share, Operand) else as_value(share)
         shape = np.shape(args[i])
         # A rule may leave its result as broadcast as the output is; the engine sums it.
-        broadcast = share.shape == out.shape and len(shape) <= out.ndim
+        broadcast = not count and share.shape == out.shape and len(shape) <= out.ndim
         if share.shape != shape and not (
             broadcast and all(n in (1, m) for n, m in zip(shape[::-1], out.shape[::-1]))
         ):

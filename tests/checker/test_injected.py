@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from autograd import GradcheckError, gradcheck
+from autograd.inspection import dense
 from autograd.ops import OPS
-from autograd.rules import dense
 from tests.shared.samples import samples_of
 
 FAULTS = {

@@ -150,7 +150,7 @@ def test_data_sets_that_take_turns_keep_their_programs(compilations):
 
 
 def test_a_trace_has_a_limit(monkeypatch):
-    monkeypatch.setattr("autograd.compiler.programs.MAX_STEPS", 100)
+    monkeypatch.setattr("autograd.program.tracing.MAX_STEPS", 100)
     w = Tensor(1.0)
 
     @jit

@@ -272,7 +272,7 @@ def test_what_cannot_be_derived_is_refused():
     ],
 )
 def test_labels_for_pictures(function, i, label):
-    node = function(*parameters((2, 2), (2, 2)))._last
+    node = function(*parameters((2, 2), (2, 2))).node
     names = dict(zip((node, *node.inputs), ("out", "x", "y")))
     assert local_derivative(node, i, names.get) == label
 

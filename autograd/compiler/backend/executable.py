@@ -7,9 +7,9 @@ from typing import NoReturn
 
 import numpy as np
 
+from ...fast.threads import MOST_THREADS, cores
 from ...ops.arithmetic import positive
 from ...ops.linalg import matmul
-from ...ops.threads import MOST_THREADS, cores
 from ...program.steps import Program, Step
 from . import runtime
 from .fallback import in_python, raise_failure

@@ -14,7 +14,7 @@ import threading
 
 import numpy as np
 
-from ...ops.threads import MOST_THREADS
+from ...fast.threads import MOST_THREADS
 from . import capi
 from .control import Function, Word
 from .ir import Variable, Vec

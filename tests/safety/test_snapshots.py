@@ -120,14 +120,6 @@ def test_two_leaves_never_share_a_gradient():
     assert a.flags.writeable and b.flags.writeable
 
 
-def test_tensors_are_values():
-    x = y = T([1.0, 2.0])
-    y += 1
-    assert y is not x and x.tolist() == [1, 2]
-    with pytest.raises(TypeError, match=r"\.at\[i\]\.set"):
-        x[0] = 1
-
-
 def test_an_update_keeps_the_leaf_with_its_shape_and_dtype():
     x = same = T(np.float32([1, 2]), name="x")
     with no_grad():

@@ -153,7 +153,7 @@ def test_a_loop_over_probabilities_does_not_repeat_the_work_for_all(name):
     with no_grad():
         np.log(a[0])
     loss = sum(np.log(a[i]) for i in range(12))
-    assert sum(math.prod(node.shape) == 12 for node in needing_gradients(loss._last)) <= 3
+    assert sum(math.prod(node.shape) == 12 for node in needing_gradients(loss.node)) <= 3
     loss.backward()
     close(z.grad, gradient(lambda z: np.log(getattr(z, name)() + 0), z.data), 1e-9)
     close(a.grad, 1 / a.data)

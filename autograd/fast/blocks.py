@@ -1,30 +1,25 @@
-"""Working on large arrays without waiting for memory.
-
-The operating system clears each page of a new array when it is first touched, which takes longer than most
-arithmetic. So results reuse the memory of arrays that have died, and a formula of several steps is worked
-out a block at a time, with its temporaries in the processor's cache.
-"""
+"""Elementwise work on large arrays, a block at a time, so that its temporaries stay in the cache."""
 
 from __future__ import annotations
 
-import collections
+import functools
 import itertools
 import math
 import operator
-import weakref
 from collections.abc import Callable, Sequence
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 
-from .base import Op, Params, Value, recorder_among
+from ..lazy import Share, plus
+from ..ops.base import Op, Params, Recorder, Rule, Value, recorder_among
+from ..values import Array
+from .buffers import HUGE as HUGE
+from .buffers import empty, order_of
 from .threads import shared_map
 
-SMALL = 1024  # a node keeps a value or gradient of up to this many entries for good
-HUGE = 2**16  # entries, from which all this pays
 BLOCK = 2**15  # entries
 PIECE = 2**16  # entries, at least, in one core's share
-SPARE = 2**27  # bytes that may lie unused, at most
 
 _UFUNCS: dict[Any, np.ufunc] = {  # which can write straight into their result
     operator.add: np.add,
@@ -34,68 +29,46 @@ _UFUNCS: dict[Any, np.ufunc] = {  # which can write straight into their result
     operator.neg: np.negative,
 }
 
-# Memory comes back at any moment, in any thread, so these are only changed in single steps.
-_spare: dict[int, Value] = {}  # oldest first
-_recent_sizes: collections.deque[int] = collections.deque(maxlen=64)
-_next_key = itertools.count().__next__
+
+def run(op: Op, values: Sequence[Value], params: Params) -> Array:
+    """`op(*values, **params)`."""
+    huge = False
+    for x in values:
+        if type(x) is np.ndarray:
+            if x.size >= HUGE:
+                huge = True
+        elif isinstance(x, Recorder):
+            return op.record(*values, **params)  # type: ignore[no-any-return]
+    if huge and op.kind == "elementwise":
+        return blockwise(op.forward, values, params)  # type: ignore[no-any-return]
+    return op.forward(*values, **params) if params else op.forward(*values)  # type: ignore[no-any-return]
 
 
-def empty(shape: tuple[int, ...], dtype: np.dtype[Any], order: Literal["C", "F"] = "C") -> Value:
-    """As `np.empty`. The memory is offered again once the array and all its views have died."""
-    size = math.prod(shape) * dtype.itemsize
-    fitting = (_spare.pop(key, None) for key, x in reversed(_spare.copy().items()) if x.size == size)
-    memory = next(fitting, None)
-    if memory is None:
-        memory = np.empty(size, np.uint8)
-    flat = np.frombuffer(memory.data, dtype)  # every view will have this as its base
-    weakref.finalize(flat, _give_back, memory, size in _recent_sizes).atexit = False
-    return flat.reshape(shape, order=order)
+def add(old: Value, new: Value) -> Value:
+    """`old + new`, for two shares of a gradient."""
+    if type(old) is type(new):
+        return (
+            blockwise(np.add, (old, new), {}) if type(old) is np.ndarray and old.size >= HUGE else old + new
+        )
+    return plus(old, new) if isinstance(new, Share) else old + new
 
 
-def _give_back(memory: Value, recurring: bool) -> None:
-    """Memory is only kept if its size has come round before, as it does in a loop."""
-    if memory.size not in _recent_sizes:
-        _recent_sizes.append(memory.size)
-    if recurring and memory.size <= SPARE:
-        _spare[_next_key()] = memory
-        held = _spare.copy()
-        excess = sum([x.size for x in held.values()]) - SPARE
-        for key, x in held.items():
-            if excess <= 0:
-                break
-            excess -= x.size
-            _spare.pop(key, None)
+def in_blocks(rules: Sequence[Rule], g: Value, saved: Sequence[Value]) -> Sequence[Rule]:
+    """The rules of an elementwise operation, as they are best run on these values."""
+    if type(g) is not np.ndarray or g.size < HUGE or recorder_among(saved) is not None:
+        return rules
+    return [functools.partial(_rule_in_blocks, rule, not np.ndim(x)) for rule, x in zip(rules, saved[1:])]
 
 
-def _order(arrays: Sequence[Value]) -> Literal["C", "F"]:
-    return "F" if max(arrays, key=np.size).flags.fnc else "C"
-
-
-def copy_of(x: Value, order: Literal["C", "K"] = "K") -> Value:
-    """As `x.copy(order)`, but an array with no axes becomes a scalar."""
-    if type(x) is not np.ndarray:
-        return x.copy()
-    if x.size < HUGE:
-        return x.copy(order) if x.ndim else x[()]
-    out = empty(x.shape, x.dtype, "C" if order == "C" else _order([x]))
-    out[...] = x
-    return out
-
-
-def in_blocks(op: Op, values: Sequence[Value]) -> bool:
-    """Whether `op`, or a rule of it, is best run on these values by `blockwise`."""
-    if op.kind == "elementwise":
-        for x in values:
-            if type(x) is np.ndarray and x.size >= HUGE:
-                return recorder_among(values) is None
-    return False
+def _rule_in_blocks(rule: Rule, of_scalar: bool, *values: Value, **params: object) -> Value:
+    return blockwise(rule, values, params, summed=of_scalar)
 
 
 def blockwise(
     function: Callable[..., Value], values: Sequence[Value], params: Params, summed: bool = False
 ) -> Value:
     """An elementwise `function(*values, **params)`, or with `summed` the sum of all its entries."""
-    shape = np.broadcast(*values).shape
+    shape = np.broadcast_shapes(*map(np.shape, values))
     if 0 in shape:
         return function(*values, **params)
     # The gradient of a sum is one number, repeated.
@@ -113,7 +86,7 @@ def blockwise(
     if unchanged or not np.ndim(trial):
         return np.broadcast_to(unchanged[0] if unchanged else function(*among(arrays), **params), shape)
 
-    order = _order(arrays)
+    order = order_of(arrays)
     flags: Any = ["external_loop", "buffered"]
     out = None if summed else empty(shape, trial.dtype, order)
     ufunc = _UFUNCS.get(function, function)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import collections
 import contextvars
 import functools
 import os
@@ -21,7 +22,7 @@ def cores() -> int:
 
 
 @functools.cache
-def _helpers(process: int) -> tuple[int, queue.SimpleQueue[Callable[[], None]]]:
+def _workers(process: int) -> tuple[int, queue.SimpleQueue[Callable[[], None]]]:
     """For each process its own, as threads do not survive a fork. An executor would refuse work at exit."""
     count, jobs = cores() - 1, queue.SimpleQueue[Callable[[], None]]()
 
@@ -35,19 +36,23 @@ def _helpers(process: int) -> tuple[int, queue.SimpleQueue[Callable[[], None]]]:
 
 
 def shared_map(function: Callable[[Any], Any], pieces: Sequence[Any]) -> list[Any]:
-    """`list(map(function, pieces))`. The caller takes pieces too, so it never waits for a helper to wake."""
+    """`list(map(function, pieces))`. The caller takes pieces too, so it never waits for a worker to wake."""
     results: list[Any] = [None] * len(pieces)
-    waiting, done = iter(range(len(pieces))), queue.SimpleQueue[BaseException | None]()
+    waiting, done = collections.deque(range(len(pieces))), queue.SimpleQueue[BaseException | None]()
 
     def work(expected: type[BaseException] = BaseException) -> None:
-        for i in waiting:
+        while True:
+            try:
+                i = waiting.popleft()  # unlike a shared iterator, this is safe without the GIL
+            except IndexError:
+                return
             try:
                 results[i] = function(pieces[i])
                 done.put(None)
             except expected as error:
                 done.put(error)
 
-    count, jobs = _helpers(os.getpid())
+    count, jobs = _workers(os.getpid())
     for _ in range(min(count, len(pieces) - 1)):
         jobs.put(functools.partial(contextvars.copy_context().run, work))  # with the caller's np.errstate
     work(Exception)

@@ -135,7 +135,7 @@ NOT_DISPATCHED = {("pad", 1), ("full_like", 1)}
 
 @pytest.mark.parametrize("name", OPS)
 def test_every_operation_has_a_row(name):
-    assert samples_of(name), f"add a row for {name} to samples.py"
+    assert samples_of(name), f"add a row for {name} in tests/shared/rows"
 
 
 def test_every_numpy_function_has_a_row(monkeypatch):

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from autograd import Tensor
-from autograd.ops import memory
+from autograd.fast import blocks, buffers
 from tests.shared.common import close, gradient
 
 FLOAT = np.dtype(float)
@@ -14,37 +14,37 @@ FLOAT = np.dtype(float)
 
 @pytest.fixture
 def spare(monkeypatch):
-    monkeypatch.setattr(memory, "_spare", {})
-    monkeypatch.setattr(memory, "_recent_sizes", collections.deque(maxlen=64))
-    return lambda: sum(x.nbytes for x in memory._spare.values())
+    monkeypatch.setattr(buffers, "_spare", {})
+    monkeypatch.setattr(buffers, "_recent_sizes", collections.deque(maxlen=64))
+    return lambda: sum(x.nbytes for x in buffers._spare.values())
 
 
 def test_memory_is_kept_only_for_a_size_that_comes_round(spare):
-    memory.empty((100,), FLOAT)
+    buffers.empty((100,), FLOAT)
     assert spare() == 0
-    address = memory.empty((100,), FLOAT).ctypes.data
+    address = buffers.empty((100,), FLOAT).ctypes.data
     assert spare() == 800
-    assert memory.empty((10, 10), FLOAT, "F").ctypes.data == address
+    assert buffers.empty((10, 10), FLOAT, "F").ctypes.data == address
 
 
 def test_memory_is_not_reused_while_a_view_lives(spare):
-    memory.empty((100,), FLOAT)
-    view = memory.empty((10, 10), FLOAT).T[2:][::2]
+    buffers.empty((100,), FLOAT)
+    view = buffers.empty((10, 10), FLOAT).T[2:][::2]
     assert spare() == 0
     del view
     assert spare() == 800
 
 
 def test_spare_memory_is_bounded(spare, monkeypatch):
-    monkeypatch.setattr(memory, "SPARE", 2000)
+    monkeypatch.setattr(buffers, "SPARE", 2000)
     for _ in range(3):
-        arrays = [memory.empty((n,), FLOAT) for n in (100, 100, 100, 90, 300)]
+        arrays = [buffers.empty((n,), FLOAT) for n in (100, 100, 100, 90, 300)]
         arrays.clear()
     assert 0 < spare() <= 2000
 
 
 def test_results_of_earlier_steps_survive_later_ones():
-    x = np.linspace(0, 1, 3 * (memory.HUGE // 2 + 1)).reshape(3, -1)
+    x = np.linspace(0, 1, 3 * (buffers.HUGE // 2 + 1)).reshape(3, -1)
     f = lambda x, b, s: np.tanh(s * x + b).T
     found = [gradient(f, x, np.ones((3, 1)), s) for s in range(4)]
     for s, (dx, db, ds) in enumerate(found):
@@ -55,7 +55,7 @@ def test_results_of_earlier_steps_survive_later_ones():
 
 
 def test_every_core_follows_the_callers_error_settings():
-    x = Tensor(np.full(16 * memory.PIECE, -1.0))
+    x = Tensor(np.full(16 * blocks.PIECE, -1.0))
     with np.errstate(invalid="ignore"):  # a warning would fail the test
         assert np.isnan(np.log(x).data).all()
     with np.errstate(invalid="raise"), pytest.raises(FloatingPointError):

@@ -1,0 +1,168 @@
+"""What surrounds the recording of a step: its operands, its errors, and what it keeps alive."""
+
+from __future__ import annotations
+
+import functools
+import weakref
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from ..fast.blocks import HUGE
+from ..fast.writes import IN_PLACE
+from ..graph import Node
+from ..mode import MODE, USUAL
+from ..ops import NO_PARAMS, Op, Operand, Params, Value
+from ..ops.base import EVERYTHING
+from ..ops.indexing import getitem
+from ..ops.results import field
+from ..ops.shape import full_like, refuse_other_class
+from ..ops.updates import setitem
+from ..ops.views import VIEWS, link
+from ..values import NUMBERS, SMALL, Array, Form, as_value
+from .cells import leaf
+from .errors import explain
+from .passes import Shortcut
+from .shortcuts import SHORTCUTS
+from .state import Stateful
+from .trails import ORIGINS, Trail
+
+if TYPE_CHECKING:
+    from ..tensor import Tensor
+
+Apply = Callable[[Op, Sequence[object], Params], "Tensor"]
+
+# Results that need no gradient keep a short history, for pictures and formulas. It is cut at this many
+# nodes, so that a running total does not grow for ever.
+HISTORY = 300
+GRAPH = HISTORY // 3  # what a graph with gradients counts for, as it may keep much more alive
+SMALL_WRITTEN = 64  # entries: each version of a larger array that is filled bit by bit is let go
+_WRITES = (setitem, IN_PLACE)
+
+
+def operands(op: Op, args: Sequence[Value]) -> tuple[list[Array], tuple[Node, ...], bool]:
+    """The values and nodes of `args` as they are now, and whether the result requires a gradient."""
+    mode = MODE.get()
+    values, inputs, requires_grad = [], [], False
+    for arg in args:
+        if isinstance(arg, Stateful):
+            cell = arg.cell
+            node = cell.node if mode is USUAL and cell.source is None else cell.current()
+            value = cell.held
+            if node.requires_grad:
+                requires_grad = True
+        elif type(arg) in NUMBERS:
+            value, node = arg, Node(arg, False, None, (), NO_PARAMS)
+        else:  # copied, because its owner may write to it before the backward pass
+            copy = mode.recording or op.kind == "move"
+            if type(arg) is not np.ndarray:
+                refuse_other_class(arg)
+            value = arg.copy("K") if isinstance(arg, Operand) else as_value(arg, None, copy)
+            node = leaf(value, False, arg if type(arg).__weakrefoffset__ else None)
+        values.append(value)
+        inputs.append(node)
+    return values, tuple(inputs), requires_grad and op.differentiable and mode.recording
+
+
+class _Remembered(Node):
+    __slots__ = ("history",)
+    history: int  # about how many nodes it keeps alive
+
+
+def constant(value: Array, op: Op, inputs: tuple[Node, ...], params: Params) -> Node:
+    """The node of a result that needs no gradient."""
+    history = 0
+    for source in inputs:
+        history += GRAPH if source.requires_grad else source.history + 1 if type(source) is _Remembered else 1
+    longest = HISTORY if op.kind == "elementwise" or op is full_like else GRAPH - 1
+    if not MODE.get().recording or history > longest:
+        return Node(value, False, None, (), NO_PARAMS)
+    node = _Remembered(value, False, op, inputs, params)
+    node.history = history
+    return node
+
+
+def guarded(apply: Apply) -> Apply:
+    followed_up = VIEWS.keys() | ORIGINS | {field}
+
+    @functools.wraps(apply)
+    def step(op: Op, args: Sequence[Value], params: Params) -> Tensor:
+        out = trailing = None
+        for arg in args:
+            if isinstance(arg, Stateful) and arg.cell.trail is not None:
+                trailing = arg
+        if trailing is not None and op in SHORTCUTS:
+            out = _by_shortcut(op, args, params)
+        if out is None:
+            try:
+                out = apply(op, args, params)
+            except (ValueError, IndexError) as error:
+                raise explain(error, op, args, operands(op, args)[1], params) from error.__cause__
+            if trailing is not None:
+                out.cell.trail = Trail.continued(op, args, params, out)
+        if op in followed_up:
+            _follow_up(out, op, args, params)
+        node = out.cell.node
+        if node.value.size > SMALL_WRITTEN or (node.saved and type(node.inputs[0].value) is Form):
+            _let_go(out, node, op)
+        if MODE.get() is not USUAL and (watcher := MODE.get().watcher):
+            values, inputs, _ = operands(op, args)
+            watcher.forward(node, op, inputs, out.cell.held, values)
+        return out
+
+    return step
+
+
+def _by_shortcut(op: Op, args: Sequence[Value], params: Params) -> Tensor | None:
+    """The step as it was written, with the value and the gradient of a stabler formula, if there is one."""
+    for shortcut in SHORTCUTS[op]:
+        if found := shortcut(*args):
+            stable, args, skipped = found
+            values, inputs, requires_grad = operands(op, args)
+            value = stable.cell.held
+            if requires_grad:
+                return stable.of(value, Shortcut(value, op, inputs, params, values, stable.node, skipped))
+            return stable.of(value, constant(value, op, inputs, params))
+    return None
+
+
+def _follow_up(out: Tensor, op: Op, args: Sequence[Value], params: Params) -> None:
+    cell, x = out.cell, args[0]
+    if op in ORIGINS:
+        cell.trail = Trail.started(op, args, params, out)
+    elif op is field:
+        if x.dtype.itemsize > 8 * SMALL and type(x.cell.node.value) is not Form:
+            x.cell.node.value = Form(x.cell.held)
+    elif len(args) == 1 and cell.held.shape:
+        link(out, op, x, params)
+        if op is getitem and _keeps_too_much(cell.held, x.cell.node):
+            cell.held = cell.node.value = cell.held.copy("K")
+            cell.node.saved = cell.node.saved and (cell.held, x.cell.held)
+
+
+def _keeps_too_much(part: Array, base: Node) -> bool:
+    """A saved slice would keep all of its base alive, and each version of one that is written to."""
+    if type(base.value) is not Form:
+        return False
+    return part.size <= SMALL or (base.op is setitem and 2 * part.size <= base.value.size)
+
+
+def _let_go(out: Tensor, node: Node, op: Op) -> None:
+    """Have the node keep large values only as long as its rules need them."""
+    value = out.cell.held
+    filling = op in _WRITES and node.inputs and 8 * getattr(node.inputs[1].value, "size", 1) < value.size
+    if value.size > (SMALL_WRITTEN if filling else SMALL):
+        node.value, node.owner = Form(value), weakref.ref(out)
+    if node.saved and op.saves is not EVERYTHING and not MODE.get().saving_all:
+        steps, saved = (node, *node.inputs), list(node.saved)
+        needed = range(len(saved))[op.saves]
+        for i, step in enumerate(steps):
+            # Pictures show values of middling size, so those stay until the backward pass.
+            if (
+                i not in needed
+                and type(step.value) is Form
+                and (step.value.size >= HUGE or step.op in _WRITES)
+            ):
+                saved[i] = step.value
+        node.saved = tuple(saved)

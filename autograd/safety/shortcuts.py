@@ -1,0 +1,118 @@
+"""Stabler formulas for what the user wrote.
+
+`sigmoid(40.)` rounds to 1, so `log(1 - a)` would be infinite; and `norm(x)**2` is smooth at 0, though the
+norm is not. Each shortcut gets the arguments of the outer operation, and looks back along their trails.
+The graph still holds the steps as written, for pictures, formulas and the `.grad` of what was bypassed.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from ..ops import Op, Value
+from ..ops.activations import log_softmax, sigmoid, softmax
+from ..ops.arithmetic import multiply, power, square
+from ..ops.functions import log, log1p
+from ..ops.likelihood import log_loss, logit_loss
+from ..ops.norms import hypot, norm
+from ..ops.reductions import total
+from .trails import KINKS, Trail, frozen, is_scaling, trail_of
+
+if TYPE_CHECKING:
+    from ..tensor import Tensor
+
+
+class Found(NamedTuple):
+    result: Tensor
+    args: Sequence[Value]  # those of the outer operation
+    skipped: Sequence[Sequence[int]]  # each way back to an origin: which input of each node to take
+
+
+def _back(i: int, trail: Trail) -> tuple[int, ...]:
+    return i, *trail.path[::-1]
+
+
+def _logits(trail: Trail, flipped: bool) -> Tensor:
+    """Of which the value, or one minus it, is the sigmoid."""
+    z = trail.replayed(lambda z: z)
+    return -z if flipped else z
+
+
+def log_of_sigmoid(a: Tensor) -> Found | None:
+    if (trail := trail_of(a)) and trail.origin is sigmoid and not trail.negated:
+        return Found(-logit_loss(_logits(trail, False), 0 if trail.flipped else 1), [a], [_back(0, trail)])
+    return None
+
+
+def log1p_of_minus_sigmoid(x: Tensor) -> Found | None:
+    if (trail := trail_of(x)) and trail.origin is sigmoid and trail.negated:
+        return Found(-logit_loss(_logits(trail, False), 1 if trail.flipped else 0), [x], [_back(0, trail)])
+    return None
+
+
+def log_of_softmax(a: Tensor) -> Found | None:
+    if (trail := trail_of(a)) and trail.origin is softmax and not trail.negated:
+        return Found(trail.replayed(log_softmax), [a], [_back(0, trail)])
+    return None
+
+
+def log_loss_of_sigmoid(a: Tensor, y: Value) -> Found | None:
+    if (trail := trail_of(a)) and trail.origin is sigmoid and not trail.negated:
+        y = frozen(y, a)
+        return Found(logit_loss(_logits(trail, trail.flipped), y), [a, y], [_back(0, trail)])
+    return None
+
+
+def _kink(x: Value) -> Trail | None:
+    trail = trail_of(x)
+    return trail if trail and trail.origin in KINKS else None
+
+
+def _squared(first: Trail, second: Trail) -> Tensor:
+    """The product of two values with one origin, which is squared without its root or its absolute value."""
+    x, *others = first.args
+    out = square(x)
+    if first.origin is norm:
+        out = total(out, **first.params)
+    elif first.origin is hypot:
+        out = out + square(*others)
+    for step in first.steps:
+        out = step(step(out)) if second is first and is_scaling(step) else step(out)
+    for step in () if second is first else second.steps:
+        out = step(out)
+    return out  # type: ignore[no-any-return]
+
+
+def square_of_kink(x: Tensor) -> Found | None:
+    return Found(_squared(trail, trail), [x], [_back(0, trail)]) if (trail := _kink(x)) else None
+
+
+def even_power_of_kink(x: Tensor, n: Value) -> Found | None:
+    is_number: bool = np.isscalar(n)
+    if not (trail := _kink(x)) or not is_number or n < 2 or n % 2:
+        return None
+    out = _squared(trail, trail)
+    return Found(out if n == 2 and type(n) in (int, float) else out ** (n // 2), [x, n], [_back(0, trail)])
+
+
+def product_of_like_kinks(x: Tensor, y: Tensor) -> Found | None:
+    """As in `0.5 * r * r`."""
+    if not ((a := _kink(x)) and (b := _kink(y)) and a.origin is b.origin and a.params == b.params):
+        return None
+    same = all(getattr(p, "node", p) is getattr(q, "node", q) for p, q in zip(a.args, b.args))
+    if a is b or (same and all(map(is_scaling, a.steps + b.steps))):
+        return Found(_squared(a, b), [x, y], [_back(0, a), _back(1, b)])
+    return None
+
+
+SHORTCUTS: dict[Op, list[Callable[..., Found | None]]] = {
+    log: [log_of_sigmoid, log_of_softmax],
+    log1p: [log1p_of_minus_sigmoid],
+    log_loss: [log_loss_of_sigmoid],
+    square: [square_of_kink],
+    power: [even_power_of_kink],
+    multiply: [product_of_like_kinks],
+}

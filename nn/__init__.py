@@ -46,6 +46,8 @@ if TYPE_CHECKING:
     from .training.history import History
     from .training.objective import evaluate
     from .training.prediction import predict
+    from .training.probing import layer_report
+    from .training.report import LayerReport
     from .training.validation import Scores, cross_validate
 
 register_library(
@@ -63,6 +65,8 @@ _MODULES = {
     "training.prediction": ["predict"],
     "saving": ["load", "save"],
     "training.fitting": ["TrainingWarning", "fit"],
+    "training.probing": ["layer_report"],
+    "training.report": ["LayerReport"],
     "training.validation": ["Scores", "cross_validate"],
 }
 
@@ -76,6 +80,7 @@ __all__ = [
     "Diagnosis",
     "Dropout",
     "History",
+    "LayerReport",
     "LeakyReLU",
     "Linear",
     "MLP",
@@ -109,6 +114,7 @@ __all__ = [
     "init",
     "kfold",
     "l1_loss",
+    "layer_report",
     "leaky_relu",
     "load",
     "log_softmax",

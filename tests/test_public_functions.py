@@ -152,6 +152,7 @@ REFUSED = {
     "nn.fit validation": lambda x: nn.fit(network(), DATA, LABELS, validation=(x, LABELS)).final_val_loss,
     "nn.fit weight": lambda x: nn.fit(with_weight(x), DATA, LABELS, epochs=1).final_loss,
     "nn.init": lambda x: nn.init.normal((4, 3), std=x),
+    "nn.layer_report": lambda x: nn.layer_report(network(), x, LABELS).loss,
     "nn.predict list": lambda x: nn.predict(network(), list(x)),
     "nn.save": lambda x: nn.save(with_weight(x), "model.safetensors"),
 }
@@ -164,6 +165,7 @@ WITHOUT_ARRAYS = {
     "autograd.no_grad",
     "nn.Diagnosis",
     "nn.History",
+    "nn.LayerReport",
     "nn.Scores",
     "nn.load",
     "nn.schedules",

@@ -70,15 +70,11 @@ class History:
 
     def plot(self, path: str | os.PathLike[str] | None = None) -> Any:
         """The learning curves, as a Matplotlib figure, which is saved if `path` is given."""
-        try:
-            from matplotlib import pyplot
-        except ImportError as error:
-            raise ImportError("plotting needs Matplotlib: pip install 'chainrule[plot]'") from error
+        from .figures import finished, grid
+
         panels = [(self.loss_name, self.loss, self.val_loss)]
         panels += [(self.metric, self.score, self.val_score)] if self.metric else []
-        figure, axes = pyplot.subplots(
-            1, len(panels), figsize=(5 * len(panels), 3.6), layout="constrained", squeeze=False
-        )
+        figure, axes = grid(1, len(panels), (5, 3.6))
         for ax, (name, *curves) in zip(axes[0], panels):
             for label, values in zip(("training", "validation"), curves):
                 if values:
@@ -91,10 +87,7 @@ class History:
             axes[0, 0].legend()
             if 0 < 100 * min(self.loss) < max(self.loss):
                 axes[0, 0].set_yscale("log")
-        if path is not None:
-            figure.savefig(path)
-            pyplot.close(figure)
-        return figure
+        return finished(figure, path)
 
     def __repr__(self) -> str:
         ending = {

@@ -3,10 +3,17 @@ import pandas as pd
 import pytest
 
 import nn
-from autograd import gradcheck, jit
+from autograd import gradcheck, jit, value_and_grad
 from tests.nn.common import T
 
-ELEMENTWISE = [nn.mse, nn.half_squared_error, nn.binary_cross_entropy, nn.binary_cross_entropy_with_logits]
+ELEMENTWISE = [
+    nn.l1_loss,
+    nn.huber_loss,
+    nn.mse,
+    nn.half_squared_error,
+    nn.binary_cross_entropy,
+    nn.binary_cross_entropy_with_logits,
+]
 A, Y = np.array([0.2, 0.7, 0.6]), np.array([0, 1, 0])
 Z = np.array([[1.0, 2, 0], [0, -1, 3], [2, 2, 1], [0, 1, 0]])
 LABELS = np.array([1, 2, 0, 2])
@@ -55,7 +62,7 @@ def test_example_weights_belong_to_rows():
 
 
 @pytest.mark.parametrize(
-    ("loss", "output", "target"), [*((loss, A, Y) for loss in ELEMENTWISE[2:]), (nn.cross_entropy, Z, LABELS)]
+    ("loss", "output", "target"), [*((loss, A, Y) for loss in ELEMENTWISE[4:]), (nn.cross_entropy, Z, LABELS)]
 )
 def test_class_weights(loss, output, target):
     weights = np.array([1.0, 5, 1])[: target.max() + 1]
@@ -150,6 +157,30 @@ def test_squashing_twice_is_refused(loss, end, y, wrap):
     z = T(Z)
     with pytest.raises(ValueError, match="takes logits.*twice"):
         wrap(lambda: loss(end(z), y).backward())()
+
+
+def test_l1_huber_and_hinge():
+    errors = np.array([-3.0, 0.5, 0])
+    assert nn.l1_loss(errors, np.zeros(3), "none").tolist() == [3, 0.5, 0]
+    assert nn.huber_loss(errors, np.zeros(3), "none", delta=2).tolist() == [4, 0.125, 0]
+    for y in ([-1, 1, 1], [0, 1, 1], [False, True, True]):
+        assert nn.hinge_loss(errors, y, "none").tolist() == [0, 0.5, 1]
+    assert nn.hinge_loss(Z, LABELS, "none") == pytest.approx([0, 0, 1 / 3, 1])
+    with pytest.raises(ValueError, match="row 1 holds 2"):
+        nn.hinge_loss(errors, [1, 2, 1])
+
+
+@pytest.mark.parametrize("wrap", [lambda f: f, jit])
+@pytest.mark.parametrize("smoothing", [0, 0.3])
+def test_an_ignored_label_does_not_count(smoothing, wrap):
+    f = wrap(value_and_grad(lambda z, y: nn.cross_entropy(z, y, label_smoothing=smoothing)))
+    for _ in range(3):
+        f(Z, LABELS)
+    value, slope = f(np.vstack([Z[:3], np.full(3, np.nan)]), np.array([1, 2, 0, -100]))
+    shares = (1 - smoothing) * np.eye(3)[LABELS[:3]] + smoothing / 3
+    assert value == pytest.approx(nn.cross_entropy(Z[:3], shares))
+    assert slope == pytest.approx(np.vstack([(nn.softmax(Z[:3]) - shares) / 3, np.zeros(3)]))
+    assert f(Z, np.full(4, -100))[0] == 0
 
 
 def test_the_logarithm_of_a_softmax_serves_as_logits():

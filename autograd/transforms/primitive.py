@@ -40,20 +40,17 @@ class Primitive(Op):
     """A function of plain arrays, with derivative rules that `defvjp` gives it."""
 
     def __init__(self, function: Callable[..., Any]) -> None:
-        super().__init__(getattr(function, "__name__", "primitive"), self._forward, joint=self._no_rules)
+        forward = Host(self._forward)  # or jit would take a call on plain values for a constant
+        super().__init__(getattr(function, "__name__", "primitive"), forward, joint=self._no_rules)
         functools.update_wrapper(self, function, updated=())
         self.function = function
-        self._on_plain_values = Host(self._forward)  # which jit would otherwise take for a constant
 
     def __call__(self, *args: Value, **params: Any) -> Any:
         nested = [x for arg in args if isinstance(arg, list | tuple | dict) for x in leaves(arg)]
         if any(isinstance(x, Operand) for x in nested + leaves(params)):
             raise TypeError(f"{self.name} takes Tensors as positional arguments only, each on its own")
         params = {name: _private(x) for name, x in params.items()}  # the rules see what the forward saw
-        if not any(isinstance(x, Operand) for x in args):
-            out = self._on_plain_values(*args, **params)
-        else:
-            out = self.record(*args, **params)
+        out = self.record(*args, **params)
         return unpack(out) if is_record(out) else out
 
     def __reduce__(self) -> str:

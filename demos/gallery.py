@@ -61,6 +61,25 @@ def loop():
     return h, locals()
 
 
+def scalars():
+    rng = np.random.default_rng(0)
+
+    def make_neuron(n):
+        *w, b = (Tensor(value, requires_grad=True) for value in rng.uniform(-1, 1, n + 1))
+        return lambda x: np.tanh(sum((wi * xi for wi, xi in zip(w, x)), b))
+
+    def predict(x):
+        for layer in layers:
+            x = [unit(x) for unit in layer]
+        return x[0]
+
+    layers = [[make_neuron(n) for _ in range(m)] for n, m in [(3, 4), (4, 4), (4, 1)]]
+    xs, ys = rng.normal(size=(4, 3)).round(1).tolist(), [1, -1, -1, 1]
+    predicted = [predict(x) for x in xs]
+    loss = sum((out - y) ** 2 for out, y in zip(predicted, ys))
+    return loss, locals()
+
+
 def faults():
     x, w = Tensor(0.0, requires_grad=True), Tensor(10.0, requires_grad=True)
     y = np.sqrt(x) + np.tanh(w)
@@ -73,9 +92,11 @@ PICTURES = {
     "logistic": (logistic, {}),
     "shallow": (shallow, {}),
     "shallow-backward": (shallow, {"backward": True}),
+    "shallow-named": (shallow, {"only_named": True}),
     "mlp": (mlp, {}),
     "mlp-collapsed": (mlp, {"depth": 1}),
     "loop": (loop, {}),
+    "scalars": (scalars, {}),
     "faults": (faults, {}),
 }
 

@@ -9,6 +9,8 @@ from functools import cached_property
 from itertools import count
 from typing import Any
 
+import numpy as np
+
 from ..graph import Node, ancestors
 from ..inspection import last_node
 from ..tensor import Tensor
@@ -16,7 +18,7 @@ from ..tree import leaves_with_paths
 
 NOT_THE_USERS = re.compile(r"_+\d*|_[dio]h|__\w+__|In|Out")  # what Python and IPython put in a namespace
 PLAIN = (int, float, str)  # a list may have millions of these
-DEEPEST = 6  # how far to look into lists, dicts and models
+MAX_DEPTH = 6  # how far to look into lists, dicts and models
 
 
 Results = Tensor | list[Any] | tuple[Any, ...] | dict[Any, Any]
@@ -34,10 +36,10 @@ class Graph:
         tensors = _tensors_in(results)
         if names is not None and not isinstance(names, Mapping):
             raise TypeError(f"names must be a mapping, such as locals(), not {type(names).__name__}")
-        recorded = ancestors([t.node for t in tensors], lambda node: node.as_written()[1])
+        recorded = ancestors([t.node for t in tensors], lambda node: node.inputs)
         self.first_use = _first_uses(recorded)  # for each leaf that was merged away, the one that stays
         self.nodes = [node for node in recorded if node not in self.first_use]
-        self.inputs = {node: node.as_written()[1] for node in self.nodes}
+        self.inputs = {node: node.inputs for node in self.nodes}
         if self.first_use:
             for node, inputs in self.inputs.items():
                 self.inputs[node] = tuple(self.first_use.get(x, x) for x in inputs)
@@ -115,7 +117,7 @@ def _alike(a: Node, b: Node) -> bool:
     x, y = a.known_value(), b.known_value()
     if x is None or y is None:
         return not a.requires_grad  # a parameter only gets a new leaf when it changes
-    return x is y or x.tobytes() == y.tobytes()
+    return x is y or np.asarray(x).tobytes() == np.asarray(y).tobytes()
 
 
 def _names_in(namespace: Mapping[str, Any], nodes: list[Node]) -> dict[Node, str]:
@@ -139,7 +141,7 @@ def _names_in(namespace: Mapping[str, Any], nodes: list[Node]) -> dict[Node, str
     names: dict[Node, str] = {}
     seen = {id(namespace)}
     for name, value in variables:
-        found = [(node, path) for path, x in _contents(name, value, seen, DEEPEST) for node in nodes_of(x)]
+        found = [(node, path) for path, x in _contents(name, value, seen, MAX_DEPTH) for node in nodes_of(x)]
         # `[W1, b1]` only gathers variables. But where a list is how its items are known, a later
         # variable, such as that of `for W in weights`, should not make the last item the odd one out.
         if any(path == name or node not in has_variable for node, path in found):

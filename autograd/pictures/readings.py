@@ -7,8 +7,9 @@ import math
 import numpy as np
 
 from ..ops import Value
+from ..ops.results import is_record
 
-LISTED = 3  # an array of up to this many entries is shown whole
+MAX_LISTED = 3  # an array of up to this many entries is shown whole
 
 
 def number(x: Value, digits: int = 4) -> str:
@@ -31,9 +32,11 @@ def factor(x: Value) -> str:
 
 def summary(value: Value) -> str:
     """A number, a few numbers, or the range of many."""
+    if is_record(value):
+        return f"{len(value.dtype.names)} results"
     if np.ndim(value) == 0:
         return number(value)
-    if value.size <= LISTED:
+    if value.size <= MAX_LISTED:
         return f"[{', '.join(number(x, 3) for x in value.flat)}]"
     if value.dtype == bool:
         return f"{np.count_nonzero(value):,} true"
@@ -42,6 +45,14 @@ def summary(value: Value) -> str:
         return "all NaN"
     low, high = known.min(), known.max()
     return f"all {number(low, 3)}" if low == high else f"{number(low, 3)} to {number(high, 3)}"
+
+
+def with_shape(value: Value) -> str:
+    return summary(value) + (f" (shape {dimensions(value.shape)})" if np.ndim(value) else "")
+
+
+def dimensions(shape: tuple[int, ...]) -> str:
+    return f"({shape[0]},)" if len(shape) == 1 else "×".join(map(str, shape))
 
 
 def gradient_summary(grad: Value) -> str:
@@ -58,7 +69,7 @@ def norm(x: Value) -> float:
 
 def fault(value: Value) -> str:
     """What is wrong with it, "NaN" or "infinite"; nothing if it is finite or unknown."""
-    if value is None or isinstance(value, int):
+    if value is None or isinstance(value, int) or is_record(value):
         return ""
     if math.isfinite(value) if isinstance(value, float) else np.isfinite(value).all():
         return ""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import html
+import json
 import os
 import re
 import sys
@@ -15,7 +16,12 @@ import pygraphviz
 
 from .palette import COLOURS
 
-LONGEST_SIDE = 16_000  # pixels; Cairo cannot make a bitmap much larger
+FONT = "Arial,Liberation Sans,Helvetica,sans-serif"  # the first three have the same widths
+TEXT = re.compile(
+    r'<text [^>]*?text-anchor="start" x="(?P<x>[^"]+)" (?P<rest>[^>]*?(?P<bold>font-weight="bold" )?'
+    r'font-size="(?P<size>[^"]+)"[^>]*)>(?P<text>[^<]*)</text>'
+)
+MAX_PNG_SIDE = 16_000  # pixels; Cairo cannot make a bitmap much larger
 _GRAPHVIZ = threading.Lock()  # it keeps its state in globals
 
 
@@ -28,13 +34,13 @@ def render(dot: str, format: str, **attributes: str) -> bytes:
 
 def to_png(dot: str) -> bytes:
     """Two pixels to a point, for slides and dense screens."""
-    inches = LONGEST_SIDE / 144
+    inches = MAX_PNG_SIDE / 144
     return render(dot, "png", dpi="144", size=f"{inches},{inches}")
 
 
 def to_svg(dot: str, description: str, follow_reader: bool) -> str:
     """An SVG that shrinks to fit its page and, if `follow_reader`, turns dark with the reader's system."""
-    svg = render(dot, "svg").decode()
+    svg = _with_fixed_widths(render(dot, "svg").decode())
     # Graphviz's comments hold its version, and its titles would show our node ids as tooltips.
     svg = re.sub(r"<!--.*?-->\n|<title>.*?</title>\n", "", svg[svg.index("<svg") :], flags=re.DOTALL)
     opening = re.match(r'<svg width="(\d+)pt" height="(\d+)pt"\s+(.*?)>', svg, flags=re.DOTALL)
@@ -45,6 +51,37 @@ def to_svg(dot: str, description: str, follow_reader: bool) -> str:
         f'role="img" aria-label="{html.escape(description)}" style="max-width:100%;height:auto">'
         f"{_dark_style() if follow_reader else ''}{svg[opening.end() :]}"
     )
+
+
+def _with_fixed_widths(svg: str) -> str:
+    """Hold each text to the width that it was laid out with, whatever font the viewer has.
+
+    It is also centred on its place, so that it grows evenly in a viewer that ignores `textLength`.
+    """
+    texts = list(dict.fromkeys(match.group("text", "size", "bold") for match in TEXT.finditer(svg)))
+    widths = dict(zip(texts, _widths(texts), strict=True))
+
+    def fixed(match: re.Match[str]) -> str:
+        width = widths[match.group("text", "size", "bold")]
+        return (
+            f'<text xml:space="preserve" text-anchor="middle" x="{float(match["x"]) + width / 2:.2f}" '
+            f'{match["rest"]} textLength="{width:.2f}" lengthAdjust="spacingAndGlyphs">{match["text"]}</text>'
+        )
+
+    return TEXT.sub(fixed, svg)
+
+
+def _widths(texts: list[tuple[str, ...]]) -> list[float]:
+    """Graphviz's SVG leaves out how wide it found each text, but its JSON tells."""
+    rows = []
+    for text, size, bold in texts:
+        text = text.replace("\\", "\\\\")
+        rows.append(
+            f'<tr><td><font point-size="{size}">{f"<b>{text}</b>" if bold else text}</font></td></tr>'
+        )
+    dot = f'graph {{ texts [fontname="{FONT}" label=<<table>{"".join(rows)}</table>>] }}'
+    [table] = json.loads(render(dot, "json"))["objects"]
+    return [part["width"] for part in table["_ldraw_"] if part["op"] == "T"]
 
 
 def _dark_style() -> str:

@@ -4,11 +4,24 @@ from __future__ import annotations
 
 from collections import Counter
 
-from .scene import Item, Link, Stage
+from .items import Item, Link, Stage
 
 GAP = 26  # between one column and the next
 BOX_MARGIN = 8
-TALLEST = 4  # cards above one another; with more, their arrows start to cross
+MAX_COLUMN = 4  # cards above one another; with more, their arrows start to cross
+PAGE_WIDTH = 830  # of a notebook or a README
+SLIDE_WIDTHS = (PAGE_WIDTH, 1020, 1220)
+SLIDE_HEIGHT = 630  # what 720 pixels leave beside the legend
+CARD_HEIGHT, ROW_MARGIN = 72, 56
+
+
+def rows_for_a_slide(stages: list[Stage]) -> list[list[Stage]]:
+    """Rows that are as narrow as they can be, while they are low enough for a slide."""
+    for width in SLIDE_WIDTHS:
+        rows = rows_of(stages, width)
+        if sum(CARD_HEIGHT * _size(row)[1] + ROW_MARGIN for row in rows if row) <= SLIDE_HEIGHT:
+            break
+    return rows
 
 
 def rows_of(stages: list[Stage], width: float | None) -> list[list[Stage]]:
@@ -22,9 +35,9 @@ def rows_of(stages: list[Stage], width: float | None) -> list[list[Stage]]:
             across, down = _size(stages[start:stop])
             fill = across / width
             cost = 3 + 2 * max(1 - fill, 0) ** 2 + 150 * max(fill - 1, 0) ** 1.5
-            cost += 3 * max(down - TALLEST, 0) ** 1.5
+            cost += 3 * max(down - MAX_COLUMN, 0) ** 1.5
             options.append((best[start][0] + cost + _cost_of_break(stages, start, stop), start))
-            if fill > 1.3 or down > 3 * TALLEST:
+            if fill > 1.3 or down > 3 * MAX_COLUMN:
                 break
         best.append(min(options))
     rows, stop = [], len(stages)
@@ -80,7 +93,7 @@ def _size(row: list[Stage]) -> tuple[float, int]:
         widths[at] = max(widths.get(at, 0), _item_width(item))
     boxes = len({layer for stage in row for layer in stage.item.layers})
     cards = Counter(at for item, at in column.items() if item.kind not in ("operation", "derivative"))
-    return sum(widths.values()) + GAP * (len(widths) - 1) + BOX_MARGIN * boxes, max(cards.values())
+    return sum(widths.values()) + GAP * (len(widths) - 1) + BOX_MARGIN * boxes, max(cards.values(), default=1)
 
 
 def _item_width(item: Item) -> float:

@@ -7,8 +7,10 @@ import pandas as pd
 import pytest
 
 import nn
-from autograd import Tensor, draw, no_grad, primitive
+from autograd import Tensor, derive, draw, no_grad, primitive
 from autograd.ops import OPS
+from autograd.pictures.palette import LIGHT
+from tests.pictures.models import cnn, gpt
 from tests.pictures.reader import AWKWARD_NAMES, Read, T, network, neuron
 from tests.shared.samples import samples_of
 
@@ -72,6 +74,29 @@ def test_gradients_that_went_wrong_are_flagged(function, x, flag):
     y = function(T(x, "x"))
     y.backward()
     assert Read(y)["x"][-1] == flag
+
+
+def test_an_infinity_is_flagged_only_if_it_reaches_the_result():
+    z, mask = T([1.0, 2.0], "z"), Tensor([0, -np.inf], name="mask")
+    assert Read(nn.softmax(z + mask)[0], backward=True)["mask"] == ["(2,)", "[0, −∞]"]
+    assert Read((z + mask).sum())["mask"][-1] == "infinite value"
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+def test_an_infinity_that_spoils_only_a_gradient_is_flagged():
+    y = np.tanh(T(1.0, "w") * Tensor(np.inf, name="x"))
+    assert Read(y)["x"] == ["∞"]
+    read = Read(y, backward=True)
+    assert (read["x"][-1], read["w"][-1]) == ("infinite value", "NaN grad")
+
+
+@pytest.mark.parametrize("depth", [1, None])
+@pytest.mark.parametrize("build", [cnn, gpt, lambda: gpt(1, d=32, length=16)])
+def test_a_healthy_model_raises_no_alarm(build, depth):
+    loss, names = build()
+    loss.backward()
+    dot = draw(loss, names, depth=depth, max_steps=None).dot
+    assert LIGHT["fault"] not in dot and LIGHT["vanishing"] not in dot
 
 
 def test_the_threshold_for_vanishing_can_be_set():
@@ -166,9 +191,11 @@ def test_equal_leaves_stay_apart():
         (lambda a, b: 1 - a, ["1 − a"]),
         (lambda a, b: (-2) ** a, ["(−2) ** a"]),
         (lambda a, b: np.arctan2(b, a), ["arctan2", "(b, a)"]),
+        (lambda a, b: a - (-1), ["a − (−1)"]),
+        (lambda a, b: np.stack([a, b], axis=1), ["stack", "(a, b)", "axis=1"]),
         (lambda a, b: a.sum(axis=0), ["sum", "axis=0"]),
         (lambda a, b: a[1:, 0], ["[1:, 0]"]),
-        (lambda a, b: a.at[:, :].set(b), ["a.at[:, :].set(b)"]),
+        (lambda a, b: a.at[:, :].set(b), ["a with [:, :] = b"]),
     ],
 )
 def test_an_operation_says_which_operand_is_which(function, lines):
@@ -217,6 +244,115 @@ def test_a_data_frame_is_named_like_an_array():
 def test_made_up_names_avoid_the_users():
     t1 = T(1.0)
     assert Read(np.exp(t1), {"t1": t1}).titles("intermediate") == ["t2"]
+
+
+def test_a_made_up_name_means_the_same_in_the_formulas():
+    W, X = T(np.ones((2, 3)), "W"), Tensor(np.ones((3, 5)), name="X")
+    shared = W @ X + 1
+    J = (shared.sum(axis=0) * np.tanh(shared)).sum()
+    [name] = [name for name, formula in derive(J).items() if formula == "W @ X + 1"]
+    assert Read(J).arrows()["t1 + 1", name] == 1
+    assert Read(J)[name] == ["2×5", "all 4"]
+
+
+@pytest.mark.parametrize(
+    ("function", "written"),
+    [
+        (lambda a, b: np.tanh(a @ b.T + 1), "tanh(a @ b.T + 1)"),
+        (lambda a, b: (a - (a - b)) * b, "(a − (a − b)) × b"),
+        (lambda a, b: a / (a * b), "a / (a × b)"),
+        (lambda a, b: -((a + b) ** 2), "−((a + b) ** 2)"),
+        (lambda a, b: (-a) ** 2, "(−a) ** 2"),
+        (lambda a, b: (a + b).T @ a[::-1], "(a + b).T @ a[::-1]"),
+        (lambda a, b: (a * b)[0], "(a × b)[0]"),
+    ],
+)
+def test_only_named_writes_the_steps_between_as_one(function, written):
+    read = Read(function(T(np.ones((2, 2)), "a"), T(np.ones((2, 2)), "b")).named("y"), only_named=True)
+    assert read.titles("operation") == [written]
+    assert read.titles("intermediate") == ["y"]
+
+
+def test_only_named_keeps_the_arrows_of_a_shared_unnamed_value():
+    x = T(1.0, "x")
+    e = np.exp(x)
+    read = Read({"u": e + 1, "v": e * 2}, only_named=True)
+    assert set(read.arrows()) == {
+        ("x", "exp(x) + 1"),
+        ("exp(x) + 1", "u"),
+        ("x", "exp(x) × 2"),
+        ("exp(x) × 2", "v"),
+    }
+
+
+# Writes and views
+
+
+def test_a_write_is_a_step_from_the_old_value_to_the_new():
+    x, lap = T(np.arange(4.0)), T([10.0, 20.0])
+    u = x * 2
+    u[1:-1] += lap
+    read = Read(u, locals(), backward=True, width=None)
+    assert set(read.titles("operation")) == {"x × 2", "[1:-1]", "+", "u#1 with [1:-1] = t3"}
+    assert (read["u#1"][1], read["u#2"][1]) == ("0 to 6", "0 to 24")
+    assert read["lap"][-1] == "grad norm 1.4"
+
+
+def test_a_view_shows_what_was_written_to_its_base():
+    u = T(np.zeros(3), "x") * 1
+    ends = u[::2]
+    u[0] = T(7.0, "v")
+    read = Read(ends, locals(), width=None)
+    assert read["ends"] == ["(2,)", "[7, 0]"]
+    assert read.arrows()["u#2", "[::2]"] == 1
+
+
+def test_a_loop_of_writes_is_folded():
+    x = T(np.arange(200.0))
+    out = np.zeros_like(x)
+    for i in range(200):
+        out[i] = x[i] ** 2
+    read = Read(out, {"x": x, "out": out}, backward=True)
+    assert read.titles("fold")
+    assert read["out#201"][1] == "0 to 39601"
+
+
+# Several results
+
+
+@pytest.mark.parametrize("only_named", [False, True])
+def test_an_operation_with_two_results_has_an_arrow_to_each(only_named):
+    @primitive
+    def both(x):
+        return np.sin(x), np.cos(x)
+
+    both.defvjp(lambda g, out, x: g[0] * out[1] - g[1] * out[0])
+    x = T(0.0)
+    s, c = both(x)
+    read = Read((3 * s + c).named("y"), locals(), backward=True, only_named=only_named)
+    assert read.arrows()["x", "both"] == read.arrows()["both", "s"] == read.arrows()["both", "c"] == 1
+    assert (read["s"], read["c"], read["x"]) == (["0", "grad 3"], ["1", "grad 1"], ["0", "grad 3"])
+    assert "s, c = both(x)" in read.picture.html
+    assert Read(both(x)[1] * 2, {"x": x}, only_named=True).titles("operation") == ["both(x)[1] × 2"]
+
+
+@pytest.mark.parametrize("gather", [tuple, list, lambda results: dict(zip("uv", results))])
+def test_several_results_share_a_picture_and_their_gradients_add_up(gather):
+    x = T(2.0, "x")
+    u, v = x * 3, x * x
+    read = Read(gather([u, v]), locals(), backward=True)
+    assert (read["u"], read["v"], read["x"]) == (["6", "grad 1"], ["4", "grad 1"], ["2", "grad 7"])
+    assert "those of (u + v)" in read.legend
+    assert x.grad is None
+
+
+def test_a_result_that_leads_to_the_loss_shows_the_losss_gradient():
+    L, names = neuron()
+    assert Read({"logit": names["z"], "loss": L}, backward=True)["logit"] == ["−0.25", "grad −0.5622"]
+
+
+def test_a_result_may_be_a_leaf_that_nothing_uses():
+    assert Read([T(1.0, "a") * 2, T(5.0, "b")])["b"] == ["5"]
 
 
 # The backward pass

@@ -94,6 +94,8 @@ def test_all_text_has_the_contrast_that_wcag_asks_for(colours):
     ("options", "error", "message"),
     [
         ({"t": np.ones(2)}, TypeError, "expected a Tensor"),
+        ({"t": [T(1.0), 2.0]}, TypeError, r"not float at \[1\]"),
+        ({"t": {}}, ValueError, "empty"),
         ({"names": ["w"]}, TypeError, "locals"),
         ({"depth": -1}, ValueError, "depth"),
         ({"max_steps": 2.5}, ValueError, "max_steps must be a whole number"),

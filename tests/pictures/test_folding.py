@@ -9,15 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import nn
-from autograd import Tensor
+from tests.pictures.models import cnn, gpt, loop, scalar_network, scanned
 from tests.pictures.reader import Read, T, network
-
-
-def loop(rounds):
-    w, h = T(0.9, "w"), Tensor(0.5, name="h0")
-    for _ in range(rounds):
-        h = np.tanh(w * h)
-    return h
 
 
 def tangle(steps, seed=0):
@@ -80,6 +73,45 @@ def test_a_long_loop_is_folded_and_says_so():
     assert read.titles("fold") == ["2,998 repeats folded"]
     assert sorted(read.titles("operation")) == ["tanh", "tanh", "×", "×"]
     assert "5,996 of 6,000 operations are folded" in read.legend
+
+
+@pytest.mark.parametrize("rounds", [3, 50])
+def test_a_scan_is_one_round_and_a_fold(rounds):
+    read = Read(*scanned(rounds), width=None)
+    assert read.titles("cluster") == ["scan"]
+    assert read.titles("operation").count("tanh") == 1
+    assert read.titles("fold") == [f"{rounds - 1} repeats folded"]
+
+
+@pytest.mark.parametrize("interleaved", [False, True])
+@pytest.mark.parametrize("activation", [np.tanh, lambda z: 1 / (1 + np.exp(-z))])
+def test_a_network_of_scalars_folds_into_examples_layers_and_neurons(activation, interleaved):
+    read = Read(*scalar_network(activation=activation, interleaved=interleaved), width=None)
+    assert read.titles("cluster") == ["example 1", "layer 1", "neuron 1"]
+    blocks = {title: lines for title, *lines in read.of_kind("layer")}
+    assert set(blocks) == {
+        *[f"{x} {i}" for x in ("neuron", "example") for i in (2, 3, 4)],
+        "layer 2",
+        "layer 3",
+    }
+    assert blocks["layer 2"] == ["4 neurons", "20 parameters"]
+    assert blocks["example 4"] == ["3 layers", "the same 41 parameters"]
+    assert not folded(read)
+    assert sum(title.endswith("** 2") for title in read.titles("operation")) == 4
+
+
+def test_a_wide_network_of_scalars_on_many_examples_stays_small():
+    read = Read(*scalar_network((2, 16, 16, 1), examples=8))
+    assert {"neuron", "example"} <= {lines[1] for lines in read.of_kind("fold")}
+
+
+@pytest.mark.parametrize("build", [cnn, lambda: gpt(4), lambda: gpt(12)])
+def test_a_model_fits_a_slide_at_depth_one(build):
+    loss, names = build()
+    loss.backward()
+    read = Read(loss, names, depth=1)
+    assert int(read.root.get("height")) <= 720
+    assert int(read.root.get("width")) <= 1280
 
 
 def test_a_larger_limit_shows_more():

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from .pictures.picture import draw
     from .safety.anomaly import detect_anomaly
     from .transforms.derivatives import grad, hessian, jacobian, jvp, value_and_grad, vjp
+    from .transforms.scan import scan
 
 # These are loaded on first use, so that importing the engine stays quick.
 _MODULES = {
@@ -23,6 +24,7 @@ _MODULES = {
     "formulas.derivation": ["derive"],
     "pictures.picture": ["draw"],
     "transforms.derivatives": ["grad", "hessian", "jacobian", "jvp", "value_and_grad", "vjp"],
+    "transforms.scan": ["scan"],
 }
 
 __all__ = [
@@ -41,6 +43,7 @@ __all__ = [
     "jvp",
     "no_grad",
     "primitive",
+    "scan",
     "value_and_grad",
     "vjp",
 ]

@@ -70,6 +70,7 @@ DIFFERENTIABLE = {
     "autograd.jit": lambda x: autograd.jit(cubes)(x),
     "autograd.jvp": lambda x: autograd.jvp(np.sin, (x,), (x**2,))[1],
     "autograd.primitive": square,
+    "autograd.scan": lambda x: autograd.scan(lambda c, row: (np.sin(c) * row, c), x[0], x)[1],
     "autograd.value_and_grad": lambda x: sum(autograd.value_and_grad(cubes)(x)),
     "autograd.vjp": lambda x: autograd.vjp(np.sin, x)[1](x**2)[0],
     "nn.Dropout": lambda x: nn.Dropout(rng=0)(x),

@@ -246,8 +246,9 @@ class Scene:
     def _notes(self, spans: list[Span]) -> list[str]:
         notes = []
         if folded := sum(span.stop - span.start for span in spans if span.kind == "fold"):
-            total = len(self.steps.nodes)
-            notes.append(f"{folded:,} of {total:,} operations are folded; max_steps=None shows them all.")
+            is_scan = any(x.kind == "fold" and x.layer and x.layer.label == SCAN for x in spans)
+            remedy = "max_steps=None shows them" if is_scan else "a larger max_steps shows more"
+            notes.append(f"{folded:,} of {len(self.steps.nodes):,} operations are folded; {remedy}.")
         if any(x.kind == "layer" and x.layer and x.layer.depth != self.options.depth for x in spans):
             notes.append("Some parts are collapsed to fit; a larger max_steps opens more.")
         goal = self.gradient.goal

@@ -16,6 +16,7 @@ test-peers: .venv-test-peers/.ready
 lint: .venv/.dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
+	$(BIN)/lint-imports
 	$(BIN)/mypy
 
 bench: .venv/.dev .venv-peers/.ready

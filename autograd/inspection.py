@@ -99,27 +99,26 @@ def _worked_out(root: Node) -> Gradients | None:
         return None
     copies: dict[Node, Node] = {}
     for node in ancestors([root], lambda node: (*node.inputs, *node.sources) if node.requires_grad else ()):
-        if (value := node.known_value()) is None:
-            return None
         if node.op is None or not node.requires_grad:
-            copies[node] = Node(value, node.requires_grad, None, (), node.params)
+            copies[node] = Node(node.value, node.requires_grad, None, (), node.params)
             continue
-        inputs = tuple(copies[x] for x in node.inputs)
-        values: list[Value] = [x.value for x in inputs]
+        if (saved := _saved(node)) is None:
+            return None
+        inputs, (value, *values) = tuple(copies[x] for x in node.inputs), saved
         if isinstance(node, Shortcut):
             stable = copies[node.sources[0]]
             copies[node] = Shortcut(value, node.op, inputs, node.params, values, stable, node.skipped)
         else:
             copies[node] = Node(value, True, node.op, inputs, node.params, (value, *values))
-    holders = {twin: Tensor.of(twin.value, twin) for twin in copies.values() if twin.op is None}  # type: ignore[arg-type]
-    for twin, holder in holders.items():  # a leaf's gradient goes to its Tensor
+    holders = {twin: Tensor.of(twin.value, twin) for twin in copies.values()}  # type: ignore[arg-type]
+    for twin, holder in holders.items():  # a leaf's gradient, or a large one, goes to its Tensor
         twin.owner = weakref.ref(holder)
     with np.errstate(all="ignore"):
         backward(copies[root], one_like(root.value), retain_graph=True)
 
     def gradient(node: Node) -> Value:
         twin = copies.get(node)
-        return twin and (holders[twin].grad if twin in holders else force(twin.grad))
+        return twin and (holders[twin].grad if twin.grad is None else force(twin.grad))
 
     return gradient
 
@@ -127,8 +126,15 @@ def _worked_out(root: Node) -> Gradients | None:
 @np.errstate(all="ignore")
 def share(node: Node, i: int, upstream: Value) -> Value:
     """What `node` passes back to its input `i`, or None if the values that it takes are gone."""
-    op, inputs, params = node.op, node.inputs, node.params
-    values = [x.known_value() for x in (node, *inputs)]
-    if op is None or upstream is None or any(value is None for value in values):
+    saved = _saved(node)
+    if node.op is None or upstream is None or saved is None:
         return None
-    return pullback(op, i, np.asarray(upstream, node.dtype)[()], values, params)
+    return pullback(node.op, i, np.asarray(upstream, node.dtype)[()], saved, node.params)
+
+
+def _saved(node: Node) -> Sequence[Value] | None:
+    """What its rules take, which outlasts a backward pass if the values are small or still held."""
+    if node.saved is not None:
+        return node.saved
+    values = [x.known_value() for x in (node, *node.inputs)]
+    return None if any(value is None for value in values) else values

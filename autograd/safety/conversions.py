@@ -48,11 +48,9 @@ class Convertible(Stateful):
             instead = (
                 "it with supported operations or as a @primitive, or pass t.data if no gradient is needed"
             )
-            value = (
-                x._value()
-                if function in _INSPECTING
-                else x._constant(f"{what} is not supported, and", instead)
-            )
+            x.cell.current()
+            inspects = function in _INSPECTING
+            value = x.cell.held if inspects else x._constant(f"{what} is not supported, and", instead)
             value = value.copy()
             if isinstance(value, np.ndarray):
                 value.setflags(write=False)  # so that np.copyto and its like fail, rather than do nothing

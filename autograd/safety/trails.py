@@ -75,7 +75,7 @@ class Trail:
             trail = trail_of(x)
             if trail is None or len(trail.path) == MOST_STEPS:
                 continue
-            if trail.origin in PROBABILITIES and (signs := trail._signs_after(op, args, i)):
+            if trail.origin in PROBABILITIES and (signs := trail.signs_after(op, args, i)):
                 steps = [_step(op, args, 0, params, out)] if op in _MOVES else _fitting(x, out)
             elif trail.origin in KINKS and out.requires_grad and _passes_squares(op, i):
                 steps, signs = [_step(op, args, i, params, out)], (False, False)
@@ -89,7 +89,7 @@ class Trail:
             return trail if MODE.get().recording else trail.detached()
         return None
 
-    def _signs_after(self, op: Op, args: Sequence[Value], i: int) -> tuple[bool, bool] | None:
+    def signs_after(self, op: Op, args: Sequence[Value], i: int) -> tuple[bool, bool] | None:
         if op in _MOVES:
             return (self.flipped, self.negated) if i == 0 else None
         if op is negative:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from .graph import Node, tick
+from .graph import Node
 from .libraries import register_library
 from .ops import Operand, Value
 from .ops.activations import log_softmax, masked_softmax, relu, sigmoid, softmax, softplus
@@ -17,8 +17,8 @@ from .safety.cells import Cell
 from .safety.hosts import Host, check
 from .safety.trails import PROBABILITIES, trail_of
 from .safety.variables import differentiating, varies
+from .scopes import mark, scope
 from .tensor import Tensor
-from .tree import leaves
 
 __all__ = [
     "Cell",
@@ -93,15 +93,3 @@ def squashed_by(x: Any) -> str | None:
 def _outline(node: Node) -> Any:
     """A number itself, the inputs of an exponential, and None for anything else."""
     return node.inputs if node.op is exp else node.value if isinstance(node.value, int | float) else None
-
-
-def mark() -> int:
-    """The present moment in the recording, for `scope`."""
-    return tick()
-
-
-def scope(out: Any, label: str, start: int) -> None:
-    """Have pictures draw a box round the steps, since the mark `start`, that led to `out`."""
-    for x in leaves(out):
-        if isinstance(x, Tensor) and x.cell.node.order > start:
-            x.cell.node.scopes += ((label, start),)

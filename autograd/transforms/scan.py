@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from ..extend import mark, peek, scope
 from ..ops import Operand, Value
+from ..scopes import mark, peek, scope
 from ..tensor import Tensor
 from ..tree import leaves, leaves_with_paths, map_leaves, rebuild
 from ..values import as_value

@@ -12,6 +12,8 @@ from typing import Any, NamedTuple
 
 Pairs = Iterable[tuple[Any, Any]]
 
+_ATOMS = frozenset({int, float, bool, str})  # most attributes; they hold nothing, and are never looked for
+
 
 class Found(NamedTuple):
     path: str  # such as "blocks.0"
@@ -36,6 +38,8 @@ def search(
 ) -> Iterator[Found]:
     """The `wanted` items among `pairs`, however deep."""
     for key, item in pairs:
+        if type(item) in _ATOMS:
+            continue
         if wanted(item):
             yield Found(f"{prefix}{key}", item, holders[-1], key)
         elif (inside := look_into(item)) and not any(item is holder for holder in holders):

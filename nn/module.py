@@ -49,6 +49,7 @@ class Module:
     buffers: ClassVar[tuple[str, ...]] = ()  # attributes with arrays that are saved, but not trained
     # Attributes that do not decide what a trained model predicts, so that a saved file need not agree.
     training_settings: ClassVar[tuple[str, ...]] = ()
+    needs_batch: ClassVar[bool] = False  # whether it cannot train on a single row, as batch norm cannot
     _built = Built()
     _cells: Mapping[str, Cell] = {}  # the values of the buffers
 
@@ -118,11 +119,16 @@ class Module:
 
     def named_parameters(self) -> list[tuple[str, Tensor]]:
         """Each parameter once, with its path, such as "0.weight"."""
-        for prefix, module in self.named_modules():
-            for path, x, *_ in search(module._attributes(), lambda x: isinstance(x, Tensor)):
-                if path in module._built.trained and not x.is_leaf and not varies(x):
-                    raise _no_parameter(f"{prefix}.{path}".lstrip("."))
-        return self._distinct(is_parameter)
+        found: dict[int, tuple[str, Tensor]] = {}
+        trained: set[str] = set()
+        for path, x in self._walk(_is_tensor):
+            if isinstance(x, Module):
+                trained.update(f"{path}.{name}".lstrip(".") for name in x._built.trained)
+            elif is_parameter(x):
+                found.setdefault(id(x), (path, x))
+            elif path in trained and not x.is_leaf and not varies(x):
+                raise _no_parameter(path)
+        return list(found.values())
 
     def parameters(self) -> list[Tensor]:
         """Each parameter once, as an optimizer takes them."""
@@ -247,6 +253,10 @@ def _as_built(module: Module) -> Built:
 
 def _is_module(x: object) -> bool:
     return isinstance(x, Module)
+
+
+def _is_tensor(x: object) -> bool:
+    return isinstance(x, Tensor)
 
 
 def _ordered(x: object) -> Pairs:

@@ -195,11 +195,13 @@ def _rebuilt(
 
 def _is_scratch(module: Module, name: str) -> bool:
     """Whether this attribute holds nothing but, perhaps, data that was stored after the module was built."""
-    held = search([(name, getattr(module, name, None))], lambda x: not isinstance(x, list | tuple | dict))
-    return all(
-        x is None or (_is_data(x) and not is_parameter(x) and path not in module._built.data)
-        for path, x, *_ in held
-    )
+
+    def is_scratch(x: Any, path: str) -> bool:
+        if isinstance(x, list | tuple | dict):
+            return all(is_scratch(item, f"{path}.{key}") for key, item in contents(x))
+        return x is None or (_is_data(x) and not is_parameter(x) and path not in module._built.data)
+
+    return is_scratch(getattr(module, name, None), name)
 
 
 def _tree(entries: dict[tuple[str, ...], Any]) -> Any:

@@ -14,7 +14,7 @@ from ..layers import Sequential
 from ..layers.scalers import Scaler
 from ..losses import checked_weights
 from ..module import Module, is_parameter
-from ..tables import Columns, same_columns, same_index, same_length, table
+from ..tables import Columns, column_names, same_columns, same_index, same_length, table
 
 # How much goes through a model at once when nothing is trained. Layers multiply it many times over.
 MAX_ROWS, MAX_PIXELS, MAX_TOKENS = 1024, 2**17, 2**12
@@ -52,6 +52,9 @@ def features(model: Module, X: Any, name: str = "X") -> Any:
     """`X` as a checked array: of the model's floats, or of integers if it holds tokens."""
     dtype = _feature_dtype(model, X)
     same_columns(X, name, expected_columns(model))
+    for layer in model.modules() if (columns := set(column_names(X))) else ():
+        if set(layer.feature_names) == columns:  # such as a scaler, which will only see an array
+            same_columns(X, name, layer.feature_names)
     given = table(X, name)
     is_whole = given.dtype.kind in "iu" or (given.dtype.kind == "f" and not (given[:2] % 1).any())
     if is_whole and given.size and _takes_tokens(model, given[:2], dtype) and not (given % 1).any():

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
 import numpy as np
@@ -21,7 +21,7 @@ def predict(model: Module, X: Any, batch_size: int | None = None) -> Any:
     """The model's raw outputs, as an array: without dropout or a graph, and a batch of rows at a time.
 
     A batch has 1024 rows of a table by default, and fewer images or sequences.
-    Inside `grad`, outputs that depend on the argument are a Tensor, which passes the gradient on.
+    Inside `grad`, outputs that depend on the argument are a Tensor, which passes its gradient on.
     """
     clean = features(model, peek(X))
     size = rows_per_batch(clean) if batch_size is None else whole("batch_size", batch_size)
@@ -51,6 +51,12 @@ def one_output(out: Any) -> Any:
 
 @contextmanager
 def evaluating(model: Module) -> Iterator[None]:
-    """No dropout, and no graph unless it is needed to see what depends on the argument of a `grad`."""
-    with model.in_mode(training=False), nullcontext() if differentiating() else no_grad():
+    """No dropout, and no graph but, inside `grad`, that of what depends on the argument."""
+    with model.in_mode(training=False), ExitStack() as stack:
+        if not differentiating():
+            stack.enter_context(no_grad())
+        for p in model.parameters() if differentiating() else ():
+            if p.requires_grad and not varies(p):
+                p.requires_grad = False
+                stack.callback(setattr, p, "requires_grad", True)
         yield

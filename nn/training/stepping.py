@@ -56,7 +56,7 @@ class Stepper:
         self.forget_gradients()
 
         full, short = divmod(len(data.X), size)
-        if short == 1 and any(getattr(module, "needs_batch", False) for module in self.modules):
+        if short == 1 and any(module.needs_batch for module in self.modules):
             full, short = full - 1, size + 1  # one row has no spread to be normalised by
         self.full_batches, self.iterations = full, full + bool(short)
         # An odd last batch has shapes of its own. It comes once an epoch, which seldom repays compiling it.

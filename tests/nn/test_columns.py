@@ -45,6 +45,12 @@ def test_other_columns_are_refused_everywhere(change, message, frame, blobs, tmp
             use(change(X))
 
 
+def test_a_scaler_deep_in_a_model_keeps_its_order(frame):
+    model = nn.Sequential(np.negative, nn.StandardScaler().fit(-frame))
+    with pytest.raises(ValueError, match="was column 3"):
+        nn.predict(model, frame[list("dcba")])
+
+
 def test_one_row_of_a_frame_is_checked_too(frame, blobs):
     model = build()
     nn.fit(model, frame, blobs[1], epochs=1)

@@ -11,7 +11,7 @@ import pandas as pd
 import pytest
 
 import nn
-from autograd import JitError
+from autograd import JitError, Tensor, grad
 from nn.training.stepping import compiling_pays
 from tests.nn.common import assert_same_state
 
@@ -380,6 +380,18 @@ def test_memory_does_not_grow_with_the_epochs(blobs):
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
     assert peaks[2] < 1.2 * peaks[1]
+
+
+def test_the_gradient_through_predict_is_an_array_and_the_weights_train_on(blobs):
+    model, X = nn.MLP([4, 5, 3]), blobs[0][:3]
+    x = Tensor(X, requires_grad=True)
+    pending = model(x).sum()
+    model[0].bias.grad = np.ones(5)
+    slope = grad(lambda x: nn.predict(model, x).sum())(X)
+    assert type(slope) is np.ndarray and (model[0].bias.grad == 1).all()
+    pending.backward()
+    np.testing.assert_allclose(slope, x.grad)
+    assert all(p.requires_grad and p.grad is not None for p in model.parameters())
 
 
 def test_predict_has_no_dropout_and_leaves_each_mode(blobs):

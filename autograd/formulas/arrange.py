@@ -11,6 +11,7 @@ from typing import NamedTuple
 from ..program.steps import Shape
 from . import operations as ops
 from .rewrites import rewrite_top
+from .rewrites.notation import is_padded
 from .terms import (
     Number,
     Symbol,
@@ -26,6 +27,12 @@ from .terms import (
 )
 
 MAX_POWER = 16
+MULTILINEAR = (ops.matmul, ops.outer, ops.einsum)
+LINEAR = {  # in which input
+    **dict.fromkeys([ops.sum, ops.mean, ops.cumsum, ops.transpose, ops.reshape, ops.getitem], 0),
+    **dict.fromkeys([ops.diag, ops.diagonal, ops.trace, ops.tril, ops.triu], 0),
+    ops.solve: 1,
+}
 Coefficient = Fraction | float  # a fraction if it came from whole numbers, so that x / 5 is not 0.2 * x
 
 
@@ -118,13 +125,15 @@ def _collected(term: Term) -> Sum:
         return [ONE.scaled(value)] if value else []
     if term.is_a(ops.astype):
         return collect(term.args[0])
+    if term.is_a(ops.power) and (n := exact(term.args[1])) and 2 * n % 2 == 1 and -MAX_POWER < n < MAX_POWER:
+        return collect(call(ops.power, call(ops.sqrt, term.args[0]), number(int(2 * n))))
     if not is_arithmetic(term):
         return _function(term)
-    a, b = term.args[0], term.args[-1]
+    a, b = (x.args[0] if is_padded(x) else x for x in (term.args[0], term.args[-1]))
     if term.is_a(ops.negative):
-        return _negated(collect(a))
+        return negated(collect(a))
     if term.is_a(ops.add, ops.subtract):
-        return _merged(collect(a) + (collect(b) if term.is_a(ops.add) else _negated(collect(b))))
+        return _merged(collect(a) + (collect(b) if term.is_a(ops.add) else negated(collect(b))))
     if term.is_a(ops.power):
         assert isinstance(b, Number)
         left, right, power = ONE, as_product(a), int(b.value)
@@ -132,7 +141,7 @@ def _collected(term: Term) -> Sum:
         left, right, power = as_product(a), as_product(b), 1 if term.is_a(ops.multiply) else -1
     if power < 0 and not right.coefficient:
         return [Product(Fraction(1), {term: 1})]
-    return _opened(left.times(right, power))
+    return opened(left.times(right, power))
 
 
 def as_product(term: Term) -> Product:
@@ -143,7 +152,7 @@ def as_product(term: Term) -> Product:
     return Product(Fraction(sign), {build([p.scaled(sign) for p in products]): 1})
 
 
-def _opened(product: Product) -> Sum:
+def opened(product: Product) -> Sum:
     """A bracket with nothing but a sign before it is no product."""
     if abs(product.coefficient) == 1 and list(product.powers.values()) == [1]:
         [base] = product.powers
@@ -156,7 +165,7 @@ def _is_sum(term: Term) -> bool:
     return term.is_a(ops.add, ops.subtract) and is_arithmetic(term)
 
 
-def _negated(products: Sum) -> Sum:
+def negated(products: Sum) -> Sum:
     return [p.scaled(-1) for p in products]
 
 
@@ -187,12 +196,15 @@ def _branch(choice: Product, i: int) -> Sum:
 def _function(term: Term) -> Sum:
     """A step that is not arithmetic, with the factors that can stand outside it taken out."""
     if term.args:
+        outside, rest = _taken_out(term) if term.op in (*LINEAR, *MULTILINEAR) else (ONE, term)
+        if outside.coefficient < 0:  # before a bracket inside takes the sign in
+            return opened(outside.times(as_product(rest)))
         inner = term.with_args(arrange(x) if x.dtype.kind == "f" else x for x in term.args)
         if (new := rewrite_top(inner)) is not inner:
             return collect(new)
         outside, rest = _taken_out(inner)
         if outside != ONE:
-            return _opened(outside.times(as_product(rest))) if outside.coefficient else []
+            return opened(outside.times(as_product(rest))) if outside.coefficient else []
         term = inner
     return [Product(Fraction(1), {term: 1})]
 
@@ -201,19 +213,21 @@ def _taken_out(term: Term) -> tuple[Product, Term]:
     if term.is_a(ops.where):
         a, b = map(as_product, term.args[1:])
         common = a.only(base for base, n in a.powers.items() if b.powers.get(base) == n)
-        return common, call(ops.where, term.args[0], *(build(_opened(p.times(common, -1))) for p in (a, b)))
-    bilinear = term.is_a(ops.matmul) or term.op is ops.outer
-    if not bilinear and not term.is_a(ops.sum, ops.mean, ops.transpose, ops.reshape, ops.getitem):
+        return common, call(ops.where, term.args[0], *(build(opened(p.times(common, -1))) for p in (a, b)))
+    bilinear = term.op in MULTILINEAR
+    if not bilinear and term.op not in LINEAR:
         return ONE, term
     outside, args = ONE, list(term.args)
-    for i, arg in enumerate(args if bilinear else args[:1]):
+    for i, arg in enumerate(args):
+        if not bilinear and i != LINEAR[term.op]:
+            continue
         product = as_product(arg)
-        taken = product.only(x for x in product.powers if _same_throughout(x, term)).scaled(
+        taken = product.only(x for x in product.powers if same_throughout(x, term)).scaled(
             product.coefficient
         )
         if not taken.coefficient:
             return taken, term
-        rest = build(_opened(product.times(taken, -1)))
+        rest = build(opened(product.times(taken, -1)))
         if bilinear and rest.dtype.kind != "f" and not isinstance(rest, Number):
             continue
         if rest.shape == bare(arg).shape or not any(x.shape for x in taken.powers):
@@ -221,11 +235,12 @@ def _taken_out(term: Term) -> tuple[Product, Term]:
     return outside, term.with_args(args)
 
 
-def _same_throughout(factor: Term, linear: Term) -> bool:
-    if not linear.is_a(ops.sum, ops.mean) or not linear.params["keepdims"]:
+def same_throughout(factor: Term, linear: Term) -> bool:
+    """Whether it may stand outside: it does not vary along what is added up, and still lines up there."""
+    if not linear.is_a(ops.sum, ops.mean):
         return not factor.shape
-    shape = (1,) * (linear.ndim - factor.ndim) + factor.shape
-    return all(shape[i] == 1 for i in linear.params["axis"])
+    axis, missing = linear.params["axis"], linear.args[0].ndim - factor.ndim
+    return all(i < missing or (linear.params["keepdims"] and factor.shape[i - missing] == 1) for i in axis)
 
 
 def distributed(term: Term) -> Term:
@@ -263,7 +278,7 @@ def _sign_absorbed(product: Product) -> Product:
     """-(t - o) * o is (o - t) * o. But 1 - a stays as it is known."""
     for base, n in product.powers.items() if product.coefficient < 0 else ():
         if n == 1 and _is_sum(base) and base.is_a(ops.subtract) and not is_number(base.args[0], 1):
-            flipped = build(_negated(collect(base)))
+            flipped = build(negated(collect(base)))
             if flipped not in product.powers:
                 powers = {flipped if x is base else x: k for x, k in product.powers.items()}
                 return Product(-product.coefficient, powers)

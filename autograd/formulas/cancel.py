@@ -41,6 +41,12 @@ def _inside(term: Term) -> Term:
 
 
 def _shortest(term: Term) -> Term:
+    if term.shortest is None and term.args:
+        term.shortest = _searched(term)
+    return term.shortest or term
+
+
+def _searched(term: Term) -> Term:
     atoms = list(_atoms(term))
     if (
         not is_arithmetic(term)

@@ -191,7 +191,7 @@ def _definition(code: CodeType) -> ast.FunctionDef:
     end, start = max(spans, default=((0, 0), (0, 0)))
     for node in nodes:
         if isinstance(node, ast.FunctionDef) and node.name == code.co_name:
-            if (node.decorator_list or [node])[0].lineno == code.co_firstlineno:
+            if (node.decorator_list[0] if node.decorator_list else node).lineno == code.co_firstlineno:
                 break
         elif isinstance(node, ast.Lambda) and (node.lineno, "<lambda>") == (
             code.co_firstlineno,

@@ -2,45 +2,51 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from ..mode import MODE
-from ..tensor import Tensor
 from . import operations as ops
-from .display import forward_lines
+from .display import forward_lines, readable
 from .forward import Forward, recorded_value
 from .latex import Latex, literal
-from .naming import Graph
+from .layout import laid_out
+from .lines import Gradient
+from .names import Unused, unused_results
+from .naming import Graph, Results
 from .notes import listed, notes
-from .reverse import Gradient, Reverse
+from .reverse import Reverse
 from .source import module
-from .terms import Symbol, Term, call, is_number, number, symbols_in
-from .text import Text, text
+from .terms import Size, Symbol, Term, call, is_number, meaning, number, parts, symbols_in
+from .text import Text, escaped, text
 
 MAX_STEPS = 10_000
+MAX_CLOSED_STEPS = 40  # operations in a graph whose formulas may do without temporaries
 MAX_LINKS = 8  # of the chain rule, in one line of the working
 
 
-def derive(t: Tensor, names: Mapping[str, Any] | None = None, *, every: bool = False) -> Derivation:
+def derive(t: Results, names: Mapping[str, Any] | None = None, *, every: bool = False) -> Derivation:
     """The formulas for `t` and for its gradients, derived by the engine's own rules. It changes no Tensor.
 
+    t: a Tensor, or a tuple, list or dict of them.
     names: where to look for the names of Tensors and arrays, usually `locals()`.
-    every: give each named Tensor's gradient a line. Otherwise an activation's is written into its layer's.
+    every: give each named Tensor's gradient a line. Otherwise an activation's is written into its layer's,
+        and a block of lines that repeats is printed once.
     """
     if MODE.get().tracer:
         raise RuntimeError(
             "derive needs a recorded graph, which jit does not have: call it outside the function"
         )
     graph = Graph(t, names)
-    if not graph.root.requires_grad:
+    if not any(root.requires_grad for root in graph.roots):
         raise RuntimeError(
             "there is nothing to derive, for this Tensor depends on nothing that requires a gradient: "
             "create the inputs as Tensor(x, requires_grad=True), and compute it outside no_grad()"
         )
-    if graph.root.op is None:
+    if not any(root.op and root.requires_grad for root in graph.roots):
         raise ValueError(
             "there is nothing to derive, for this Tensor is a leaf: pass a result, such as the loss"
         )
@@ -49,20 +55,28 @@ def derive(t: Tensor, names: Mapping[str, Any] | None = None, *, every: bool = F
             f"derive takes up to {MAX_STEPS:,} operations, and this graph has {steps:,}: "
             "derive a few turns of the loop, or use arrays instead of scalars"
         )
-    return Derivation(graph, every)
+    return Derivation(graph, unused_results(names), every)
 
 
 class Derivation(Mapping[str, str]):
     """What `derive` returns. Print it, or look up a right-hand side as `d["dZ"]`. Jupyter typesets it."""
 
-    def __init__(self, graph: Graph, every: bool) -> None:
+    def __init__(self, graph: Graph, unused: Unused, every: bool) -> None:
         self._every = every
-        self._reverse = reverse = Reverse(Forward(graph), fold=not every, guards=False)
-        self.m = reverse.mean.m if reverse.mean else None
-        self._forward = forward_lines(reverse)
-        self._backward = _needed(reverse)
-        lines = self._forward | {x: _definition(x) for x in reverse.gradients}
+        self._reverse = reverse = _shortest(graph, unused, every)
+        self.m = reverse.forward.mean.m if reverse.forward.mean else None
+        forward = forward_lines(reverse.forward)
+        self._written = set(parts(*forward.values()))
+        self._forward = {x: self._readable(term) for x, term in forward.items()}
+        self._gradients = {x: self._readable(_definition(x)) for x in reverse.lines.gradients}
+        self._backward = reverse.lines.needed()
+        lines = self._forward | self._gradients
+        lines = {x: meaning(x) for x in _sizes(reverse, lines.values())} | lines
         self._lines = {x.name: term for x, term in lines.items()}
+        self._forward = reverse.forward.grouped(self._forward)
+
+    def _readable(self, term: Term) -> Term:
+        return readable(term, self._written)
 
     def __getitem__(self, name: str) -> str:
         if name not in self._lines:
@@ -78,7 +92,11 @@ class Derivation(Mapping[str, str]):
     @property
     def per_example(self) -> list[str]:
         """The gradients that are `m` times their Tensor's `.grad`."""
-        return [x.name for x in self._reverse.gradients if x.of and self._reverse.per_example(x.of.node)]
+        return [
+            x.name
+            for x in self._reverse.lines.gradients
+            if x.of and self._reverse.forward.per_example(x.of.node)
+        ]
 
     @property
     def leaves(self) -> dict[str, Any]:
@@ -87,7 +105,7 @@ class Derivation(Mapping[str, str]):
         return {name: np.array(value) for name, value in values.items() if value is not None}
 
     def __str__(self) -> str:
-        return self._text([[text(_definition(x))] for x in self._backward], self._backward)
+        return self._text(steps=False)
 
     __repr__ = __str__
 
@@ -98,14 +116,17 @@ class Derivation(Mapping[str, str]):
     def latex(self, steps: bool = False) -> str:
         """An `aligned` environment, to put between `$$` signs or into an equation. It needs amsmath."""
         tex = Latex()
-        rows = [rf"{tex(x)} &= {tex(term)}" for x, term in self._forward.items()]
-        if rows:
-            rows[-1] += r" \\[1em]"
-        lines = list(self._reverse.gradients) if steps else self._backward
-        for x in lines:
-            stages = self._stages(self._reverse.gradients[x], tex) if steps else [tex(_definition(x))]
-            rows += [rf"{'' if i else tex(x)} &= {stage}" for i, stage in enumerate(stages)]
-        rows += [f"&{literal(note)}" for note in notes(self._reverse, lines)]
+        rows: list[str] = []
+        forward, backward, remarks = self._passes(steps)
+        for x in [*forward, *backward, *remarks]:
+            if isinstance(x, str):
+                rows += [f"&{literal(x)}"] * bool(x)
+            else:
+                rows += [
+                    rf"{'' if i else tex(x)} &= {side}" for i, side in enumerate(self._sides(x, tex, steps))
+                ]
+                rows[-1] += rf" \quad {literal(f'({x.note})')}" if isinstance(x, Size) else ""
+            rows[-1:] = [row + r" \\[1em]" * (x is forward[-1]) for row in rows[-1:]]
         ended = [row if row.endswith(r"\\[1em]") else row + r" \\" for row in rows[:-1]] + rows[-1:]
         return "\n".join([r"\begin{aligned}", *ended, r"\end{aligned}"])
 
@@ -113,27 +134,59 @@ class Derivation(Mapping[str, str]):
         return f"$${self.latex()}$$"
 
     def source(self) -> str:
-        """A module that needs only NumPy, whose `forward_backward(**leaves)` gives (value, gradients)."""
-        reverse = Reverse(self._reverse.forward, fold=not self._every, guards=True)
-        forward = [reverse.m, *reverse.forward.lines] if reverse.m else reverse.forward.lines
-        backward = _needed(reverse)
-        return module(reverse, forward, backward, notes(reverse, backward))
+        """A NumPy module whose `forward_backward(**leaves)` gives (value, gradients)."""
+        return self._source
 
-    def _text(self, sides: list[list[str]], gradients: list[Symbol]) -> str:
-        rows = ["# Forward", *(f"{text(x)} = {text(term)}" for x, term in self._forward.items())]
-        rows += ["", "# Backward", *(f"# {note}" for note in notes(self._reverse, gradients))]
-        for x, stages in zip(gradients, sides):
-            rows += [f"{' ' * len(text(x)) if i else text(x)} = {stage}" for i, stage in enumerate(stages)]
+    @cached_property
+    def _source(self) -> str:
+        reverse = Reverse(self._reverse.forward, fold=not self._every, guards=True)
+        backward = reverse.lines.needed()
+        used = symbols_in(*map(_definition, [*reverse.forward.lines, *backward]))
+        forward = {x: meaning(x) for x in [*[x for x in used if isinstance(x, Size)], *reverse.forward.lines]}
+        return module(
+            reverse,
+            reverse.forward.grouped(forward),
+            {x: _definition(x) for x in backward},
+            notes(reverse, backward),
+        )
+
+    def _passes(self, steps: bool) -> tuple[list[Symbol | str], list[Symbol | str], list[str]]:
+        """The lines and comments of the forward pass, those of the backward pass, and the notes."""
+        gradients = self._gradients if steps else {x: self._gradients[x] for x in self._backward}
+        forward, backward = (
+            list[Symbol | str](lines if self._every else laid_out(self._reverse.forward, lines))
+            for lines in (self._forward, gradients)
+        )
+        forward[:0] = _sizes(self._reverse, [*self._forward.values(), *gradients.values()])
+        return forward, backward, notes(self._reverse, list(gradients))
+
+    def _text(self, steps: bool) -> str:
+        forward, backward, remarks = self._passes(steps)
+        rows = []
+        for x in ["Forward", *forward, "", "Backward", *remarks, *backward]:
+            if isinstance(x, str):
+                rows.append(x and f"# {x}")
+            else:
+                sides = enumerate(self._sides(x, text, steps))
+                rows += [f"{' ' * len(text(x)) if i else text(x)} = {side}" for i, side in sides]
+                rows[-1] += f"  # {escaped(x.note)}" if isinstance(x, Size) else ""
         return "\n".join(rows)
 
+    def _sides(self, line: Symbol, printer: Text, steps: bool) -> list[str]:
+        if steps and line in self._gradients:
+            return self._stages(self._reverse.lines.gradients[line], printer)
+        return [printer(self._forward.get(line) or self._lines[line.name])]
+
     def _stages(self, gradient: Gradient, printer: Text) -> list[str]:
-        stages = list(dict.fromkeys(map(printer, gradient.stages)))
+        stages = list(dict.fromkeys(printer(self._readable(x)) for x in gradient.stages))
         if not (of := gradient.symbol.of) or not gradient.upstream:
             return stages
         reverse, links = self._reverse, []
         for x in gradient.upstream[:MAX_LINKS]:
-            upstream: Term = reverse.gradient_of.get(x) or number(1)
-            gained = reverse.per_example(of.node) - reverse.per_example(x.node)  # factors of m
+            upstream: Term = reverse.lines.gradient_of.get(x) or number(1)
+            gained = reverse.forward.per_example(of.node) - reverse.forward.per_example(
+                x.node
+            )  # factors of m
             if gained > 0 and reverse.m:
                 upstream = reverse.m if is_number(upstream, 1) else call(ops.multiply, reverse.m, upstream)
             links.append(printer.link(upstream, x, of, reverse.m if gained < 0 else None))
@@ -148,9 +201,7 @@ class Steps:
         self._derivation = derivation
 
     def __str__(self) -> str:
-        d = self._derivation
-        gradients = d._reverse.gradients
-        return d._text([d._stages(gradient, text) for gradient in gradients.values()], list(gradients))
+        return self._derivation._text(steps=True)
 
     __repr__ = __str__
 
@@ -166,11 +217,22 @@ def _definition(line: Symbol) -> Term:
     return line.definition
 
 
-def _needed(reverse: Reverse) -> list[Symbol]:
-    """The lines to print: all but those that are written into the others."""
-    gradients = reverse.gradients.values()
-    used: set[Symbol] = set()
-    for gradient in reversed(gradients):
-        if gradient.symbol in used or (gradient.symbol.of and not gradient.folded):
-            used.update([gradient.symbol, *symbols_in(_definition(gradient.symbol))])
-    return [gradient.symbol for gradient in gradients if gradient.symbol in used]
+def _sizes(reverse: Reverse, terms: Iterable[Term]) -> list[Size]:
+    """Those that get a line. The number of examples has a note instead."""
+    return [x for x in symbols_in(*terms) if isinstance(x, Size) and x is not reverse.m]
+
+
+def _shortest(graph: Graph, unused: Unused, every: bool) -> Reverse:
+    """The backward pass; of a small graph in closed form, unless temporaries save much."""
+
+    def length(reverse: Reverse) -> int:
+        lines = [_definition(x) for x in reverse.lines.needed()]
+        temporaries = [x for x in symbols_in(*lines) if reverse.forward.is_temporary(x)]
+        return sum(x.length + 2 for x in [*lines, *map(meaning, temporaries)])
+
+    stepwise = Reverse(Forward(graph, unused), fold=not every, guards=False)
+    is_small = sum(node.op is not None for node in graph.nodes) <= MAX_CLOSED_STEPS
+    if every or not is_small or not any(map(stepwise.forward.is_temporary, stepwise.forward.lines)):
+        return stepwise
+    closed = Reverse(Forward(graph, unused, closed=True), fold=True, guards=False)
+    return closed if length(closed) <= 1.25 * length(stepwise) else stepwise

@@ -3,16 +3,33 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Mapping
 
 import numpy as np
 
 from ..graph import Node
+from ..ops.results import is_record
 from . import operations as ops
-from .names import Names
+from .mean import find_mean
+from .names import Names, Unused
 from .naming import Graph
-from .rewrites import rewrite_top
+from .rewrites import NOTATION, rewrite, rewrite_top
+from .sizes import Sizes
 from .symbolic import traced
-from .terms import SHORT_INDEX, Symbol, Term, constant, make, number, parts, pattern, symbols_in
+from .terms import (
+    SHORT_INDEX,
+    Results,
+    Size,
+    Symbol,
+    Term,
+    constant,
+    field_of,
+    make,
+    number,
+    parts,
+    pattern,
+    symbols_in,
+)
 
 MAX_UNNAMED_LENGTH = 32  # names, numbers and operations in an unnamed part of a line
 INDEXING = (ops.getitem, ops.scatter, ops.setitem, ops.where)
@@ -21,13 +38,19 @@ LINEAR = (ops.add, ops.subtract, ops.negative)
 
 
 class Forward:
-    """`terms` has each node's formula, which is a name for those in `inputs` and `lines`."""
+    """`terms` has each node's formula, which is a name for those in `inputs` and `lines`.
 
-    def __init__(self, graph: Graph) -> None:
-        self.graph, self.names = graph, Names(graph)
+    If it is `closed`, an unnamed step gets a line only if it is very long.
+    """
+
+    def __init__(self, graph: Graph, unused: Unused, closed: bool = False) -> None:
+        self.graph, self.names, self._unused, self._closed = graph, Names(graph), unused, closed
+        self.mean = find_mean(graph)
+        self.sizes = Sizes(graph, self.names, self.mean)
         self.terms: dict[Node, Term] = {}
         self.inputs: list[Symbol] = []
         self.lines: list[Symbol] = []
+        self.several: list[Results] = []  # the groups of `lines` that one operation gives
         self.unnamed: list[Symbol] = []  # the inputs that the user has no name for
         self.uses: dict[Node, list[Node]] = {node: [] for node in graph.nodes}
         for node in graph.nodes:
@@ -35,13 +58,25 @@ class Forward:
                 self.uses[source].append(node)
         for node in graph.nodes:
             self.terms[node] = self._step(node) if node.op else self._leaf(node)
-        result = self.terms[graph.root]
-        assert isinstance(result, Symbol)
-        self.result = result
+        self.results = [x for root in graph.roots if isinstance(x := self.terms[root], Symbol)]
+
+    def per_example(self, node: Node | None) -> bool:
+        """Whether its gradient is written as `m` times its `.grad`."""
+        return self.mean is not None and node in self.mean.examples
+
+    def grouped(self, lines: Mapping[Symbol, Term]) -> dict[Symbol, Term]:
+        """These lines, with the results of one operation in one."""
+        groups = {x: results for results in self.several for x in results.fields.values()}
+        return {groups.get(x, x): term.args[0] if x in groups else term for x, term in lines.items()}
+
+    def is_temporary(self, line: Symbol) -> bool:
+        is_made_up = line.node not in self.names.of and line not in self.results
+        return is_made_up and line.definition is not None and not isinstance(line, Size) and not line.of
 
     def _leaf(self, node: Node) -> Term:
         name = self.names.of.get(node)
-        if name is None and not node.requires_grad and (written := self._written_out(node)):
+        is_fixed = name is None and not node.requires_grad and node not in self.graph.roots
+        if is_fixed and (written := self._written_out(node)):
             return written
         symbol = Symbol(name or self.graph.made_up.get(node) or self.names.numbered("c"), node)
         self.inputs.append(symbol)
@@ -52,24 +87,30 @@ class Forward:
     def _written_out(self, node: Node) -> Term | None:
         """A number, a short index, or an array such as `ones` or `eye`, needs no name."""
         value = node.known_value()
-        if value is None or not node.shape:
-            return None if value is None else number(value)
+        if value is None:
+            return None
+        if not node.shape:
+            return self.sizes.written(node, self.uses[node][0]) or number(value)
         is_index = value.dtype.kind != "f" and all(use.op in INDEXING for use in self.uses[node])
         if is_index and value.size <= SHORT_INDEX:
             return constant(value)
         return pattern(value) if is_index or (value.dtype.kind == "f" and value.size != 1) else None
 
     def _step(self, node: Node) -> Term:
-        op, _, params = node.as_written()
+        op, params = node.op, node.params
         assert op is not None
         args = [self.terms[x] for x in self.graph.inputs[node]]
-        if op is ops.linear:  # written out, as X @ W.T + b
-            term = rewrite_top(traced(op.forward, args, params))
+        if op is ops.field or op is ops.whole_field:
+            term = field_of(args[0], params["name"])
+            if isinstance(term, Symbol):
+                return term
+        elif is_record(node):
+            return self._several(node, make(op, args, params, node))
+        elif op is ops.linear:  # written out, as X @ W.T + b
+            term = rewrite(traced(op.forward, args, params), [NOTATION])
         else:
-            term = rewrite_top(make(op, args, params, node))
-        name = self.names.of.get(node)
-        if name is None and node is self.graph.root:
-            name = self.names.first_free("J" if math.prod(node.shape) == 1 else "out", "result")
+            term = rewrite_top(make(op, args, params, node), [NOTATION])
+        name = self._name(node)
         if name is None and self._deserves_a_line(node, term):
             name = self.graph.made_up[node]
         if name is None:
@@ -77,18 +118,43 @@ class Forward:
         self.lines.append(Symbol(name, node, term))
         return self.lines[-1]
 
+    def _name(self, node: Node) -> str | None:
+        if node in self.names.of or node not in self.graph.roots:
+            return self.names.of.get(node)
+        return self.names.first_free("J" if math.prod(node.shape) == 1 else "out", "result")
+
+    def _several(self, node: Node, term: Term) -> Term:
+        """`w, V = eigh(A)`. The rules may need a result that the forward pass does not."""
+        used = {use.params["name"]: use for use in self.uses[node]}
+        given = self._unused.get(node, {}) | {key: name for key, x in used.items() if (name := self._name(x))}
+        if self._closed and not given:
+            return term
+        fields = {}
+        for key in node.dtype.names or ():
+            if key in used:
+                fields[key] = Symbol(
+                    given.get(key) or self.graph.made_up[used[key]], used[key], field_of(term, key)
+                )
+            else:
+                name = self.names.first_free(given[key]) if key in given else self.names.numbered("r")
+                fields[key] = Symbol(name, field_of(term, key), field_of(term, key))
+        self.several.append(results := Results(node, term, fields))
+        self.lines += fields.values()
+        return results
+
     def _deserves_a_line(self, node: Node, term: Term) -> bool:
         """Whether it is long, or else it or its gradient would be written more than once."""
         uses = self.uses[node]
         if term.length > MAX_UNNAMED_LENGTH:
             return True
+        if self._closed or (term.is_a(ops.reshape, ops.transpose) and len(uses) == 1):
+            return False
         has_product = any(part.is_a(ops.matmul) for part in parts(term))
         if len(uses) > 1:
             return term.length > 3 or has_product
         if uses[0].op and uses[0].op.kind == "other" and uses[0].op not in PRODUCTS:
-            return (
-                term.length > 2 and node.requires_grad
-            )  # the rules of max and softmax say it again and again
+            # The rules of max and softmax say it again and again.
+            return term.length > 2 and node.requires_grad
         weighty = has_product or term.length > (6 if len(sources_of(term)) > 2 else 8)
         return weighty and node.requires_grad and not self._is_linear(uses[0], term)
 

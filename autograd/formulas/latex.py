@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 import re
 
 from . import operations as ops
@@ -31,7 +30,7 @@ NUMBERED = re.compile(r"([A-Za-z]+)(?:([0-9]+)|\[([0-9]+)\])?(?:_([A-Za-z0-9]+))
 SIGNS = {"<=": r"\le", ">=": r"\ge", "==": "=", "!=": r"\ne", "&": r"\land", "|": r"\lor", "^": r"\oplus"}
 PLAIN = re.compile(r"""([^#$%&_{}\\^~<>|]+)|(.)""")  # what may stand in \text, or else one character
 ESCAPES = {"\\": r"\backslash", "^": r"\wedge", "~": r"\sim", "<": "<", ">": ">", "|": "|"}
-FUNCTIONS = {ops.sigmoid: r"\sigma", ops.relu: r"\operatorname{ReLU}"}
+FUNCTIONS = {ops.sigmoid: r"\sigma", ops.relu: r"\operatorname{ReLU}", ops.trace: r"\operatorname{tr}"}
 COMMANDS = ("exp", "log", "sin", "cos", "tan", "sinh", "cosh", "tanh", "max", "min", "det")  # LaTeX's own
 
 
@@ -81,8 +80,6 @@ class Latex(Text):
 
     def printed(self, term: Term) -> Printed:
         if isinstance(term, Number):
-            if 1 < term.value < 1e3 and term.value % 1 and term.value == math.sqrt(n := round(term.value**2)):
-                return rf"\sqrt{{{n}}}", ATOM
             mantissa, _, exponent = self.setting(term.value).removesuffix(".0").partition("e")
             if isinstance(term.value, bool) or term.value != term.value:
                 return literal(str(term.value)), ATOM
@@ -94,6 +91,10 @@ class Latex(Text):
             return sign + self._factor(x := term.args[0]), SUM if x.is_a(ops.sum) else SIGN
         if term.is_a(ops.transpose) and transposition(term):
             return self._raised(term.args[0], r"\top"), POWER
+        if term.is_a(ops.eye):
+            return f"I_{{{term.shape[0]}}}", ATOM
+        if term.is_a(ops.solve):
+            return rf"{self._raised(term.args[0], '-1')} \, {self(term.args[1], POWER)}", PRODUCT
         if term.is_a(ops.inv):
             return self._raised(term.args[0], "-1"), POWER
         if term.is_a(ops.sum, ops.mean):
@@ -156,7 +157,7 @@ class Latex(Text):
         if term.is_a(ops.getitem):
             index = self.index(term.params["index"], iter(term.args[1:]))
             return rf"{self(term.args[0], ATOM)}\left[{index}\right]"
-        return None
+        return super().method(term) if term.is_a(ops.field) else None
 
     def index_part(self, part: object) -> str:
         return r"\ldots" if part is ... else literal(super().index_part(part))

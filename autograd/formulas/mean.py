@@ -32,7 +32,7 @@ class Summand(NamedTuple):
 
 
 def find_mean(graph: Graph) -> Mean | None:
-    if math.prod(graph.root.shape) != 1:
+    if len(graph.roots) > 1 or math.prod(graph.root.shape) != 1:
         return None
     from_data: set[Node] = set()
     for node in graph.nodes:
@@ -54,7 +54,7 @@ def _summands(graph: Graph) -> Iterator[Summand]:
         if not stack:
             return
         node, factor, averaged, scalings = summand = stack.pop()
-        op, inputs = node.as_written()[0], graph.inputs[node]
+        op, inputs = node.op, graph.inputs[node]
         varying = [x for x in inputs if x.requires_grad]
         if op is ops.mean:
             stack.append(Summand(inputs[0], factor * _size(node) / max(_size(inputs[0]), 1), True, scalings))
@@ -73,7 +73,7 @@ def _size(node: Node) -> int:
 def _scale(node: Node, inputs: tuple[Node, ...]) -> float | None:
     """The constant by which a product or a quotient scales its other operand."""
     for x, by in (inputs, inputs[::-1]) if node.op is ops.multiply else (inputs,):
-        if x.requires_grad and not by.requires_grad and not by.shape and (value := float(by.value)):
+        if x.requires_grad and not by.requires_grad and not by.shape and (value := float(by.known_value())):
             return value if node.op is ops.multiply else 1 / value
     return None
 

@@ -9,7 +9,7 @@ An operation needs no entry here. Without one it prints as a call, and no rewrit
 import numpy as np
 
 from ..ops import Op, Value
-from ..ops.activations import log_softmax, logsumexp, relu, sigmoid, softmax, softplus
+from ..ops.activations import log_softmax, logsumexp, masked_softmax, relu, sigmoid, softmax, softplus
 from ..ops.arithmetic import (
     add,
     constant,
@@ -22,7 +22,8 @@ from ..ops.arithmetic import (
     square,
     subtract,
 )
-from ..ops.functions import absolute, exp, fabs, log, maximum, minimum, sqrt, tanh
+from ..ops.einsum import einsum
+from ..ops.functions import absolute, exp, fabs, gap, log, logaddexp, maximum, minimum, rounded, sqrt, tanh
 from ..ops.indexing import getitem, scatter
 from ..ops.likelihood import class_loss, log_loss, logit_loss, ratio
 from ..ops.linalg import linear, matmul
@@ -40,13 +41,19 @@ from ..ops.logic import (
     not_equal,
     where,
 )
-from ..ops.matrices import cofactors, det, inv, slogdet, solve
-from ..ops.norms import hypot, norm
-from ..ops.reductions import mean
+from ..ops.matrices import cofactors, det, inv, solve
+from ..ops.norms import hypot, norm, outwards
+from ..ops.products import outer
+from ..ops.reductions import amax, amin, every, mean
 from ..ops.reductions import some as any
 from ..ops.reductions import total as sum
+from ..ops.results import field, whole_field
+from ..ops.results import pack as _pack
+from ..ops.scans import cumprod, cumsum, prod
 from ..ops.scans import others as product_of_others
+from ..ops.selection import argmax, argmin, diag, diagonal, trace
 from ..ops.shape import astype, broadcast_to, concatenate, full_like, reshape, transpose, truncate
+from ..ops.statistics import std, var
 from ..ops.updates import setitem
 
 
@@ -63,7 +70,11 @@ def _sum_like(g: Value, x: Value) -> Value:
 arange = Op("arange", lambda n: np.arange(n), spelling="np.arange")
 array = Op("array", lambda values: np.array(values), spelling="np.array")
 eye = Op("eye", lambda n: np.eye(n), spelling="np.eye")
-outer = Op("outer", np.outer, spelling="np.outer")
+pad = Op("pad", lambda x, pad_width: np.pad(x, pad_width), spelling="np.pad")
+pack = Op("pack", lambda *results: _pack(results), spelling="autograd.ops.results.pack")
+tri = Op("tri", lambda N, M, k, dtype: np.tri(N, M, k, dtype), spelling="np.tri")
+tril = Op("tril", lambda x, k=0: np.tril(x, k), spelling="np.tril")
+triu = Op("triu", lambda x, k=0: np.triu(x, k), spelling="np.triu")
 stack = Op("stack", lambda *parts, axis: np.stack(parts, axis), spelling="np.stack")
 one_hot = Op("one_hot", _one_hot)
 sum_like = Op("sum_like", _sum_like)

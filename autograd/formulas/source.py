@@ -7,25 +7,29 @@ import json
 import math
 import textwrap
 from collections import Counter
-from collections.abc import Sequence
-
-import numpy as np
+from collections.abc import Mapping
 
 from ..ops import Op
+from ..ops.results import is_record
 from ..values import SMALL
 from . import operations as ops
 from . import prelude
 from .definitions import Definitions
 from .forward import recorded_value
 from .reverse import Reverse
-from .rewrites import rewrite
+from .rewrites import NOTATION, rewrite
 from .symbolic import Symbolic, UnseenRule, is_built_in, repeatable, term_of, traced
 from .terms import Symbol, Term, call, is_number, meaning, parts, substitute
 from .text import ATOM, Printed
 
+Lines = Mapping[Symbol, Term]
+
 # These print with other arguments than the operation's own.
-NOTATION = {ops.scatter: prelude.scatter, ops.setitem: prelude.replaced}
-AS_IN_NUMPY = (ops.concatenate, ops.broadcast_to, ops.transpose, ops.reshape, ops.where)
+PRELUDE = {ops.scatter: prelude.scatter, ops.setitem: prelude.replaced}
+AS_IN_NUMPY = {  # which take the settings as they are printed
+    *[ops.concatenate, ops.broadcast_to, ops.transpose, ops.reshape, ops.where, ops.einsum, ops.rounded],
+    *[ops.sum, ops.mean, ops.amax, ops.amin, ops.every, ops.any, ops.prod, ops.cumsum, ops.cumprod],
+}
 
 
 class Python(Definitions):
@@ -49,18 +53,16 @@ class Python(Definitions):
             self.primitives[primitive] = None
             rule = f".rules[{op.i}]" if isinstance(op, UnseenRule) else ""
             return self.variable(primitive, primitive.name) + rule
-        if op in NOTATION:
-            return self.copied(NOTATION[op], NOTATION[op].__name__)
-        if not op.spelling and (path := _in_numpy(op)):
-            return path
+        if op in PRELUDE:
+            return self.copied(PRELUDE[op], PRELUDE[op].__name__)
         return self.numpy(op.name) if op in AS_IN_NUMPY else self.operation(op)
 
     def call(self, term: Term) -> tuple[str, list[str]]:
         op = term.op
-        if op.spelling or op in NOTATION or op in AS_IN_NUMPY or not is_built_in(op) or _in_numpy(op):
+        if op.spelling or op in PRELUDE or op in AS_IN_NUMPY or not is_built_in(op):
             return super().call(term)
         args = [self(arg) for arg in term.args]
-        if op.composite:
+        if op.composite and not is_record(term):
             return self._expansion(term), args
         return self.callee(term), args + [f"{key}={self.setting(x)}" for key, x in term.params.items()]
 
@@ -69,7 +71,7 @@ class Python(Definitions):
         names = [x.name for x in inspect.signature(term.op.forward).parameters.values()]
         names = names if len(names) >= len(term.args) else [f"x{i}" for i in range(len(term.args))]
         blanks = [Symbol(name, arg) for name, arg in zip(names, term.args)]
-        result = rewrite(term_of(term.op.forward(*map(Symbolic, blanks), **term.params)))
+        result = rewrite(term_of(term.op.forward(*map(Symbolic, blanks), **term.params)), [NOTATION])
         outer, self._locals = self._locals, {x: x.name for x in blanks}
         uses = Counter(arg for part in parts(result) for arg in part.args)
         body = [f"  # with {', '.join(self.settings(term))}" if self.settings(term) else ""]
@@ -84,41 +86,35 @@ class Python(Definitions):
         return name
 
 
-def _in_numpy(op: Op) -> str | None:
-    if op.composite or op is ops.slogdet:
-        return None
-    return f"np.{op.name}" if hasattr(np, op.name) else f"np.linalg.{op.name}" * hasattr(np.linalg, op.name)
-
-
-def module(reverse: Reverse, forward: Sequence[Symbol], backward: Sequence[Symbol], notes: list[str]) -> str:
+def module(reverse: Reverse, forward: Lines, backward: Lines, notes: list[str]) -> str:
     code = Python()
     inputs = reverse.forward.inputs
     defaults = {x: recorded_value(x) for x in reverse.forward.unnamed if math.prod(x.shape) <= SMALL}
-    if seed := reverse.seed:
-        inputs = [*inputs, seed]
+    inputs = [*inputs, *reverse.seeds.values()]
     for x in [*inputs, *forward, *backward]:  # a name that can stay as it is has the first claim to it
         if x.name.isidentifier():
             code.name(x)
     body, given = [], code.copied(prelude.given, "given")
     for x in inputs:
         arguments = f"{_quoted(x.name)}, {x.shape}, {_quoted(x.dtype.name)}"
-        if x is seed:
+        if x.of:
             body.append(f"leaves.setdefault({_quoted(x.name)}, np.ones({x.shape}))")
         elif (value := defaults.get(x)) is not None:
             body.append(f"leaves.setdefault({_quoted(x.name)}, {code.setting(value)})")
         body.append(f"{code.name(x)} = {given}(leaves, {arguments})")
     for title, lines in (("Forward", forward), ("Backward", backward)):
         body += ["", f"# {title}"]
-        body += [f"{code.name(x)} = {code(_runnable(x.definition))}" for x in lines if x.definition]
+        body += [f"{code(x)} = {code(_runnable(term))}" for x, term in lines.items()]
     body[:0] = [
         f"{code.variable(op, op.name)} = leaves[{_quoted(op.name)}]  # a primitive that NumPy cannot spell"
         for op in code.primitives
     ]
     body += ["", "gradients = {"]
     for x in reverse.forward.inputs:
-        if gradient := reverse.gradient_of.get(x):
+        if gradient := reverse.lines.gradient_of.get(x):
             body.append(f"    {_quoted(x.name)}: np.array({code.name(gradient)}, {_quoted(x.dtype.name)}),")
-    body += ["}", f"return {code.name(reverse.forward.result)}, gradients"]
+    results = ", ".join(map(code.name, reverse.forward.results))
+    body += ["}", f"return {results if len(reverse.forward.results) == 1 else f'({results})'}, gradients"]
 
     comments = [f"# {line}" for note in notes for line in textwrap.wrap(note, 100)]
     head = ['"""A forward and a backward pass, derived by the chain rule."""', "", *code.imports]

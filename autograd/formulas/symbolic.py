@@ -11,9 +11,24 @@ import numpy as np
 from ..inspection import dense, shares_of
 from ..ops import Op, Operand, Params, Value
 from ..ops.reductions import unbroadcast
+from ..ops.results import Fields
 from ..transforms.primitive import Primitive, RuleShapeError
 from . import operations as ops
-from .terms import Number, Symbol, Term, constant, make, number, replaced, spread
+from .terms import (
+    Number,
+    Results,
+    Symbol,
+    Term,
+    arithmetic,
+    constant,
+    field_of,
+    make,
+    number,
+    replaced,
+    spread,
+)
+
+Edit = Callable[[Term], Term | None]
 
 
 class Symbolic(Operand):
@@ -36,6 +51,8 @@ class Symbolic(Operand):
     def _apply(self, op: Op, args: Sequence[Value], params: Params) -> Symbolic:
         if not is_built_in(op):  # running it on made-up numbers, to learn its shape, could do anything
             return Symbolic(term_of(op.function(*args, **params)))  # type: ignore[attr-defined]
+        if op is ops.field or op is ops.whole_field:
+            return Symbolic(field_of(self.term, params["name"]))
         return Symbolic(make(op, [term_of(arg) for arg in args], params))
 
     def copy(self, order: str = "C") -> Symbolic:
@@ -51,7 +68,7 @@ class UnseenRule(Op):
     """A rule of a user's primitive that needs real arrays, so that a formula can only name it."""
 
     def __init__(self, primitive: Op, i: int) -> None:
-        super().__init__(f"{primitive.name}.rules[{i}]", primitive.rules[i])  # type: ignore[arg-type]
+        super().__init__(f"{primitive.name}.rules[{i}]", primitive.rules[i])
         self.primitive, self.i = primitive, i
 
 
@@ -86,44 +103,61 @@ def _share(op: Op, i: int, g: Value, saved: Sequence[Value], params: Params) -> 
     return term_of(shares_of(op, [i], g, saved, params)[0][1])
 
 
-def shares(op: Op, wanted: Sequence[int], g: Term, saved: Sequence[Term], params: Params) -> list[Term]:
+def shares(
+    op: Op, wanted: Sequence[int], g: Term | Fields, saved: Sequence[Term], params: Params
+) -> list[Term]:
     """What the rules of `op` give the wanted inputs, still broadcast; `saved` is (result, *inputs)."""
     takes_numbers = op.kind == "elementwise" or not is_built_in(op)
     values = [operand(term) if takes_numbers else Symbolic(term) for term in saved]
+    upstream = g if isinstance(g, Fields) else Symbolic(g)
     if is_built_in(op):
-        return [term_of(share) for _, share in shares_of(op, wanted, Symbolic(g), values, params)]
+        return [term_of(share) for _, share in shares_of(op, wanted, upstream, values, params)]
     found = []
     for i in wanted:
         try:
-            found.append(repeatable(partial(_share, op, i, Symbolic(g), values, params)))
+            found.append(repeatable(partial(_share, op, i, upstream, values, params)))
         except RuleShapeError:
             raise
         except Exception as error:  # users' code may fail on a formula in any way
             if isinstance(error, RuntimeError) and str(error).startswith(f"{op.name} has no "):
                 raise  # there is no such rule, as backward() would say too
             # Its result may be as broadcast as the output is, which only running it would tell.
-            result = make(UnseenRule(op, i), (g, *saved), params, saved[i + 1])
-            if saved[i + 1].shape != saved[0].shape:
+            result = make(UnseenRule(op, i), (*_packed(g, saved[0]), *saved[1:]), params, saved[i + 1])
+            if saved[i + 1].shape != saved[0].shape and not isinstance(g, Fields):
                 result = make(ops.sum_like, (result, saved[i + 1]), {}, result)
             found.append(result)
     return found
 
 
-def without_guards(write: Callable[[list[Term]], Term], args: Sequence[Term]) -> Term:
-    """The formula that `write` makes of `args`, less what only serves at singular points: `x + (x == 0)`.
+def _packed(g: Term | Fields, out: Term) -> list[Term]:
+    """`g` and `out`, as the rule of a primitive takes them."""
+    if not isinstance(g, Fields):
+        return [g, out]
+    outs = {name: field_of(out, name) for name in out.dtype.names or ()}
+    gs = [
+        term_of(g.parts[name]) if name in g.parts else spread(number(0.0), x.shape)
+        for name, x in outs.items()
+    ]
+    return [make(ops.pack, side, {}, out) for side in (gs, list(outs.values()))]
 
-    It is written on blanks, so that whatever looks like a guard in the user's own code stays.
-    """
 
-    def plain(term: Term) -> Term:
-        term = term.with_args(map(plain, term.args))
-        for x, guard in (term.args, term.args[::-1]) if term.is_a(ops.add, ops.multiply) else ():
-            if _is_rare(guard) if term.is_a(ops.add) else guard.is_a(ops.not_equal):
-                return spread(x, term.shape)
-        return term
+def on_blanks(write: Callable[[list[Term]], Term], args: Sequence[Term], edit: Edit) -> Term:
+    """The formula that `write` makes of `args`, with an `edit` of each part but those of the `args`."""
 
-    blanks: list[Term] = [x if isinstance(x, Number) else Symbol("", x) for x in args]
-    return replaced(plain(write(blanks)), dict(zip(blanks, args)))
+    def edited(term: Term) -> Term:
+        term = term.with_args(map(edited, term.args))
+        return edit(term) or term
+
+    blanks: list[Term] = [x if isinstance(x, Number | Results) else Symbol("", x) for x in args]
+    return replaced(edited(write(blanks)), dict(zip(blanks, args)))
+
+
+def unguarded(term: Term) -> Term | None:
+    """`term` without what only serves at singular points, as in `x + (x == 0)`."""
+    for x, guard in (term.args, term.args[::-1]) if term.is_a(ops.add, ops.multiply) else ():
+        if _is_rare(guard) if term.is_a(ops.add) else guard.is_a(ops.not_equal):
+            return spread(x, term.shape)
+    return plain_twin(term)
 
 
 def _is_rare(term: Term) -> bool:
@@ -133,11 +167,17 @@ def _is_rare(term: Term) -> bool:
     return term.is_a(ops.equal, ops.bitwise_and) or (isinstance(term, Number) and term.dtype == bool)
 
 
-def plain_share(op: Op, i: int, g: Term, saved: Sequence[Term], params: Params) -> Term:
-    """One of `shares`, for reading."""
-    if op.kind != "elementwise":
-        return shares(op, [i], g, saved, params)[0]
-    return without_guards(lambda args: shares(op, [i], args[0], args[1:], params)[0], [g, *saved])
+def plain_twin(term: Term) -> Term | None:
+    """What an operation that takes care at singular points is everywhere else."""
+    if term.is_a(ops.outwards):
+        return arithmetic(ops.divide, arithmetic(ops.multiply, *term.args[:2]), term.args[2])
+    twin = {ops.gap: ops.subtract, ops.masked_softmax: ops.softmax}.get(term.op)
+    return make(twin, term.args, term.params, term) if twin else None
+
+
+def edited_share(op: Op, i: int, g: Term, saved: Sequence[Term], params: Params, edit: Edit) -> Term:
+    """One of `shares`, with an `edit` of the rule's own words."""
+    return on_blanks(lambda args: shares(op, [i], args[0], args[1:], params)[0], [g, *saved], edit)
 
 
 def fitted(share: Term, like: Term) -> Term:

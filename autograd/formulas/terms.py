@@ -29,7 +29,7 @@ class Form(NamedTuple):
 class Term(Step):
     """A step of a formula. Equal formulas are one object, for as long as any derivation uses them."""
 
-    __slots__ = ("__weakref__", "arranged", "collected", "length")
+    __slots__ = ("__weakref__", "arranged", "collected", "length", "shortest")
 
     args: tuple[Term, ...]
 
@@ -39,6 +39,7 @@ class Term(Step):
         self.length: int = 1 + sum(arg.length for arg in args)  # how many names, numbers and operations
         self.arranged: Term | None = None  # what `arrange` made of it
         self.collected: Any = None  # and `collect`
+        self.shortest: Term | None = None  # and `cancel`
 
     @property
     def is_elementwise(self) -> bool:
@@ -91,6 +92,35 @@ class Symbol(Term):
         return self.node.known_value() if self.node else None
 
 
+class Results(Symbol):
+    """The names of an operation's several results, which stand together on the left side of a line."""
+
+    __slots__ = ("fields",)
+
+    def __init__(self, node: Node, definition: Term, fields: dict[str, Symbol]) -> None:
+        super().__init__(", ".join(x.name for x in fields.values()), node, definition)
+        self.fields = fields
+
+
+def field_of(record: Term, name: str) -> Term:
+    if isinstance(record, Results):
+        return record.fields[name]
+    return make(ops.field, [record], {"name": name}, Form(record.dtype[name].shape, record.dtype[name].base))
+
+
+class Size(Symbol):
+    """The length of an axis, or a count of entries, which `note` explains."""
+
+    __slots__ = ("note",)
+
+    def __init__(self, name: str, count: int, note: str) -> None:
+        super().__init__(name, Form((), np.dtype(int)), number(count))
+        self.value, self.note = count, note
+
+    def known_value(self) -> Value:
+        return self.value
+
+
 def number(value: Any) -> Term:
     if isinstance(value, np.float32 | np.float16):
         value = float(str(value))  # 0.1, not 0.10000000149011612
@@ -121,6 +151,13 @@ def pattern(array: Any) -> Term | None:
         return make(ops.arange, (), {"n": n})
     if array.shape == (n, n) and array.dtype.kind == "f" and np.array_equal(array, np.eye(n)):
         return make(ops.eye, (), {"n": n})
+    if array.ndim == 1 or array.dtype.kind in "iu":
+        counts = array.size == n > 1 and array.dtype.kind in "iu" and np.array_equal(array.flat, np.arange(n))
+        return call(ops.reshape, call(ops.arange, n=n), shape=array.shape) if counts else None
+    for k in (0, -1) if array.ndim == 2 else ():
+        if np.array_equal(array, np.tri(n, array.shape[1], k)):
+            columns = None if array.shape[1] == n else array.shape[1]
+            return call(ops.tri, N=n, M=columns, k=k, dtype=array.dtype)
     return None
 
 
@@ -141,6 +178,10 @@ def spread(term: Term, shape: Shape) -> Term:
     if term.shape == shape:
         return term
     return make(ops.broadcast_to, (bare(term),), {"shape": shape}, Form(shape, term.dtype))
+
+
+def transposed(matrix: Term) -> Term:
+    return call(ops.transpose, matrix, axes=(1, 0))
 
 
 def bare(term: Term) -> Term:
@@ -211,6 +252,8 @@ def _form(op: Op, args: Sequence[Term], params: Params) -> Form:
         return Form(shape, _result_dtype(op, kinds, tuple(params.items())))
     if op is ops.scatter:
         return Form(params["shape"], args[0].dtype)
+    if op is ops.solve and args[0].ndim == 2:
+        return Form(args[1].shape, np.result_type(args[0].dtype, args[1].dtype, 1.0))
     if op is ops.setitem:
         return Form(args[0].shape, args[0].dtype)
     if op is ops.matmul:  # which would take as long as the product itself

@@ -2,16 +2,20 @@
 
 from __future__ import annotations
 
+import functools
+import inspect
+import pkgutil
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 
 from ..ops import indexing
 from . import operations as ops
+from .rewrites.matrices import is_main_diagonal
 from .symbolic import is_built_in
-from .terms import Number, Symbol, Term
+from .terms import Number, Results, Symbol, Term
 
 COMPARISON, OR, XOR, AND, SUM, PRODUCT, SIGN, POWER, ATOM = range(9)  # how tightly each binds
 INFIX = {
@@ -22,8 +26,18 @@ INFIX = {
     ops.power: POWER,
 }
 PREFIX = (ops.negative, ops.positive, ops.invert)
-POSITIONAL = (ops.broadcast_to, ops.transpose, ops.reshape, ops.arange, ops.array, ops.eye, ops.one_hot)
-RENAMED = {ops.absolute: "abs", ops.setitem: "replaced"}
+POSITIONAL = (
+    ops.broadcast_to,
+    ops.transpose,
+    ops.reshape,
+    ops.arange,
+    ops.array,
+    ops.eye,
+    ops.one_hot,
+    ops.pad,
+    ops.tri,
+)
+RENAMED = {ops.absolute: "abs", ops.setitem: "replaced", ops.diagonal: "linalg.diagonal"}
 PATH = re.compile(r"""(?!\d)\w+(\.\w+|\[(-?\d+|"[\w .-]*")\])*""")  # W1, weights[0], params["W1"]
 Printed = tuple[str, int]
 
@@ -66,9 +80,11 @@ class Text:
             return self.setting(value.item())
         if isinstance(value, float) and not np.isfinite(value):
             return "-" * (value < 0) + self.numpy(repr(abs(value)))
-        return repr(value)
+        return f'"{value}"' if isinstance(value, str) and re.fullmatch(r"[\w ,.>-]*", value) else repr(value)
 
     def printed(self, term: Term) -> Printed:
+        if isinstance(term, Results):
+            return ", ".join(map(self.name, term.fields.values())), ATOM
         if isinstance(term, Symbol):
             return self.name(term), ATOM
         if isinstance(term, Number):
@@ -76,6 +92,8 @@ class Text:
             return text, SIGN if text.startswith("-") else ATOM
         if term.op in INFIX:
             return self.infix(term, term.op.symbol, INFIX[term.op])
+        if term.is_a(ops.negative) and _takes_a_factor(term.args[0]):
+            return f"-{self(term.args[0])}", PRODUCT
         if term.is_a(*PREFIX):
             return term.op.symbol + self(term.args[0], POWER), SIGN
         return self.method(term) or self.function(term), ATOM
@@ -84,6 +102,8 @@ class Text:
         a, b = term.args
         if binding == POWER:
             return f"{self(a, ATOM)}**{self(b, SIGN)}", POWER
+        if term.is_a(ops.multiply) and not a.shape and _takes_a_factor(b):
+            return f"{self(a, SIGN if a.is_a(ops.matmul) else PRODUCT)} * {self(b)}", PRODUCT
         left = binding + 1 if binding == COMPARISON else binding
         if mixes_products(term):
             left = SIGN
@@ -95,6 +115,8 @@ class Text:
 
     def method(self, term: Term) -> str | None:
         """The operations that Python writes after their operand."""
+        if term.is_a(ops.field):
+            return f"{self(term.args[0], ATOM)}[{term.params['name'].removeprefix('f')}]"
         if term.is_a(ops.getitem):
             return f"{self.receiver(term.args[0])}[{self.index(term.params['index'], iter(term.args[1:]))}]"
         if term.is_a(ops.transpose) and (suffix := transposition(term)):
@@ -141,19 +163,23 @@ class Text:
         if term.is_a(ops.setitem):
             place = self.place(self.index(term.params["index"], iter(term.args[2:])))
             return self.callee(term), [args[0], place, args[1]]
-        if term.is_a(ops.concatenate) or term.op is ops.stack:
+        if term.is_a(ops.einsum):
+            return self.callee(term), [self.setting(term.params["subscripts"]), *args]
+        if term.is_a(ops.concatenate, ops.stack, ops.pack):
             args = [f"[{', '.join(args)}]"]
         if term.is_a(ops.cofactors, ops.product_of_others):  # their second input only saves work
             args = args[:1]
         return self.callee(term), args + self.settings(term)
 
     def callee(self, term: Term) -> str:
+        if is_main_diagonal(term):
+            return "diag"
         return RENAMED.get(term.op) or escaped(term.op.name)
 
     def settings(self, term: Term) -> list[str]:
-        if term.is_a(*POSITIONAL):
-            return [self.setting(value) for value in term.params.values()]
-        return [f"{self.keyword(key)}={self.setting(value)}" for key, value in settings_of(term).items()]
+        settings = settings_of(term)
+        first = [self.setting(settings.pop(next(iter(settings))))] if term.op in POSITIONAL else []
+        return first + [f"{self.keyword(key)}={self.setting(value)}" for key, value in settings.items()]
 
 
 def settings_of(term: Term) -> dict[str, Any]:
@@ -166,7 +192,22 @@ def settings_of(term: Term) -> dict[str, Any]:
             params["axis"] = axis[0]
         if params.get("keepdims") is False:
             del params["keepdims"]
-    return params
+    defaults = _defaults(term.op.spelling or term.op.forward) if is_built_in(term.op) else {}
+    return {key: x for key, x in params.items() if key not in defaults or repr(x) != repr(defaults[key])}
+
+
+@functools.lru_cache(1024)
+def _defaults(function: str | Callable[..., Any]) -> dict[str, Any]:
+    """The settings that a call of this function may leave out."""
+    try:
+        found = (
+            pkgutil.resolve_name(re.sub(r"^np\.", "numpy.", function))
+            if isinstance(function, str)
+            else function
+        )
+        return {key: x.default for key, x in inspect.signature(found).parameters.items()}
+    except (ValueError, TypeError):  # it is written in C
+        return {}
 
 
 def transposition(term: Term) -> str | None:
@@ -180,6 +221,14 @@ def transposition(term: Term) -> str | None:
 def escaped(text: str) -> str:
     """With control characters, such as a line break, written as Python writes them."""
     return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+
+
+def _takes_a_factor(term: Term) -> bool:
+    """`2 * A @ B` and `-A @ B` need no brackets, for a number may as well scale the first matrix."""
+    first = term
+    while first.is_a(ops.matmul):
+        first = first.args[0]
+    return first is not term and first.dtype.kind == "f"
 
 
 def mixes_products(term: Term) -> bool:

@@ -5,6 +5,7 @@ from . import (  # noqa: F401 (importing a family declares it)
     arithmetic,
     arranging,
     creation,
+    einsum,
     functions,
     indexing,
     likelihood,

@@ -3,18 +3,56 @@
 import functools
 import itertools
 import math
-from collections.abc import Hashable, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from .base import Value, implements
+from .base import INPUTS, Op, Value, define, implements
+from .einsum import einsum, einsum_rule, spelled
 from .linalg import matmul
-from .reductions import total
-from .shape import as_array, as_shape, cast, permuted, reshaped
+from .reductions import Axes
+from .shape import as_array, as_shape, permuted, reshaped
 
-Labels = tuple[Hashable, ...]  # one for each axis of an operand
+
+def _contracted(a: Value, b: Value, axes: tuple[Axes, Axes]) -> Value:
+    left, right = axes
+    rows, columns = [i for i in range(a.ndim) if i not in left], [i for i in range(b.ndim) if i not in right]
+    tall, wide, n = (
+        [a.shape[i] for i in rows],
+        [b.shape[i] for i in columns],
+        math.prod([a.shape[i] for i in left]),
+    )
+    a = reshaped(permuted(a, [*rows, *left]), [math.prod(tall), n] if tall else [n])
+    b = reshaped(permuted(b, [*right, *columns]), [n, math.prod(wide)] if wide else [n])
+    return reshaped(matmul(a, b), tall + wide)
+
+
+def _tensordot_rule(i: int, g: Value, out: Value, a: Value, b: Value, axes: tuple[Axes, Axes]) -> Value:
+    shared = dict(zip(axes[1], axes[0]))
+    left, right = tuple(range(a.ndim)), tuple([shared.get(k, a.ndim + k) for k in range(b.ndim)])
+    result = tuple([label for label in left + right if label not in axes[0]])
+    return einsum_rule(i, g, out, a, b, subscripts=spelled([left, right], result))
+
+
+tensordot = define(
+    "tensordot",
+    _contracted,
+    functools.partial(_tensordot_rule, 0),
+    functools.partial(_tensordot_rule, 1),
+    composite=True,
+    saves=INPUTS,
+    spelling="np.tensordot",
+)
+outer = define(
+    "outer",
+    lambda a, b: matmul(reshaped(a, (a.size, 1)), reshaped(b, (1, b.size))),
+    lambda g, out, a, b: matmul(g, b),
+    lambda g, out, a, b: matmul(a, g),
+    composite=True,
+    saves=INPUTS,
+    spelling="np.outer",
+)
 
 
 @implements(np.tensordot, np.linalg.tensordot)
@@ -27,11 +65,7 @@ def _tensordot(a: Value, b: Value, axes: Any = 2) -> Value:
         raise ValueError(
             f"cannot multiply {a.shape} by {b.shape}: the summed sizes {inner} and {other} differ"
         )
-    rows, columns = [i for i in range(a.ndim) if i not in left], [i for i in range(b.ndim) if i not in right]
-    tall, wide, n = [a.shape[i] for i in rows], [b.shape[i] for i in columns], math.prod(inner)
-    a = reshaped(permuted(a, [*rows, *left]), [math.prod(tall), n] if tall else [n])
-    b = reshaped(permuted(b, [*right, *columns]), [n, math.prod(wide)] if wide else [n])
-    return reshaped(matmul(a, b), tall + wide)
+    return tensordot(a, b, axes=(left, right))
 
 
 @implements(np.dot)
@@ -53,20 +87,55 @@ def _inner(a: Value, b: Value) -> Value:
 @implements(np.outer, np.linalg.outer)
 def _outer(a: Value, b: Value) -> Value:
     a, b = as_array(a), as_array(b)
-    return matmul(reshaped(a, (a.size, 1)), reshaped(b, (1, b.size)))
+    return outer(reshaped(a, (a.size,)), reshaped(b, (b.size,)))
 
 
-@implements(np.kron)
-def _kron(a: Value, b: Value) -> Value:
-    a, b = as_array(a), as_array(b)
+def _kronecker(a: Value, b: Value) -> Value:
     pairs = list(itertools.zip_longest(a.shape[::-1], b.shape[::-1], fillvalue=1))[::-1]
     a = reshaped(a, [size for m, _ in pairs for size in (m, 1)])
     b = reshaped(b, [size for _, n in pairs for size in (1, n)])
     return reshaped(a * b, [m * n for m, n in pairs])
 
 
+def _blocks(g: Value, a: Value, b: Value) -> Value:
+    return reshaped(g, (a.shape[0], b.shape[0], a.shape[1], b.shape[1]))
+
+
+kron = define(  # of two matrices
+    "kron",
+    _kronecker,
+    lambda g, out, a, b: einsum(_blocks(g, a, b), b, subscripts="ikjl,kl->ij"),
+    lambda g, out, a, b: einsum(_blocks(g, a, b), a, subscripts="ikjl,ij->kl"),
+    composite=True,
+    saves=INPUTS,
+    spelling="np.kron",
+)
+
+
+@implements(np.kron)
+def _kron(a: Value, b: Value) -> Value:
+    a, b = as_array(a), as_array(b)
+    return kron(a, b) if a.ndim == b.ndim == 2 else _kronecker(a, b)
+
+
 implements(np.vdot)(lambda a, b: matmul(np.ravel(a), np.ravel(b)))
 implements(np.linalg.matmul)(lambda x1, x2: matmul(x1, x2))
+
+
+def _crossed(a: Value, b: Value) -> Value:
+    following, preceding = (..., [1, 2, 0]), (..., [2, 0, 1])
+    return a[following] * b[preceding] - a[preceding] * b[following]
+
+
+cross: Op = define(
+    "cross",
+    _crossed,
+    lambda g, out, a, b: cross(b, g),
+    lambda g, out, a, b: cross(g, a),
+    composite=True,
+    saves=INPUTS,
+    spelling="np.cross",
+)
 
 
 @implements(np.cross)
@@ -74,129 +143,4 @@ def _cross(a: Value, b: Value) -> Value:
     a, b = as_array(a), as_array(b)
     if a.shape[-1:] != (3,) or b.shape[-1:] != (3,):
         raise ValueError(f"np.cross takes vectors of 3 entries, not shapes {a.shape} and {b.shape}")
-    following, preceding = (..., [1, 2, 0]), (..., [2, 0, 1])
-    return a[following] * b[preceding] - a[preceding] * b[following]
-
-
-def _read_term(term: str) -> Labels:
-    before, dots, after = term.partition("...")
-    if not all(letter.isascii() and letter.isalpha() for letter in before + after):
-        raise ValueError(f"np.einsum cannot read the subscripts {term!r}")
-    return (*before, *[...] * bool(dots), *after)
-
-
-@functools.lru_cache(256)
-def _read(subscripts: str, ndims: tuple[int, ...]) -> tuple[list[Labels], Labels]:
-    """Each operand's labels and the result's. The axes under "..." are numbered from the right."""
-    inputs, arrow, output = subscripts.replace(" ", "").partition("->")
-    terms = [_read_term(term) for term in inputs.split(",")]
-    if len(terms) != len(ndims):
-        raise ValueError(f"np.einsum({subscripts!r}) names {len(terms)} operands, but was given {len(ndims)}")
-    letters = [label for term in terms for label in term if isinstance(label, str)]
-    result = _read_term(output) if arrow else (..., *sorted(c for c in letters if letters.count(c) == 1))
-
-    def spelled_out(term: Labels, extra: int) -> Labels:
-        return tuple([x for label in term for x in (range(-extra, 0) if label is ... else [label])])
-
-    extras = [ndim - len(term) + 1 if ... in term else 0 for term, ndim in zip(terms, ndims)]
-    terms = [spelled_out(term, extra) for term, extra in zip(terms, extras)]
-    for i, (term, ndim) in enumerate(zip(terms, ndims)):
-        if len(term) != ndim:
-            raise ValueError(
-                f"np.einsum({subscripts!r}) names {len(term)} axes of operand {i}, which has {ndim}"
-            )
-    if max(extras) and ... not in result:
-        raise ValueError(f"np.einsum({subscripts!r}) needs '...' in its result too")
-    result = spelled_out(result, max(extras))
-    if len(set(result)) < len(result) or not set(result) <= {label for term in terms for label in term}:
-        raise ValueError(f"each letter in the result of np.einsum({subscripts!r}) must be an operand's, once")
-    return terms, result
-
-
-def _as_subscripts(args: Sequence[Any]) -> tuple[str, Sequence[Value]]:
-    """The form `einsum(a, [0, 1], b, [1, 2], [0, 2])`, in letters."""
-
-    def spell(term: Any) -> str:
-        return "".join(
-            "..." if i is ... else chr(ord("A") + i if i < 26 else ord("a") + i - 26) for i in term
-        )
-
-    result = "->" + spell(args[-1]) if len(args) % 2 else ""
-    return ",".join(map(spell, args[1::2])) + result, args[:-1:2]
-
-
-def _alone(
-    x: Value, labels: Labels, needed: set[Hashable], sizes: dict[Hashable, int]
-) -> tuple[Value, Labels]:
-    """Do what concerns one operand only: its diagonals, its broadcast axes and its own sums."""
-    while len(set(labels)) < len(labels):
-        i, j = next(
-            pair for pair in itertools.combinations(range(x.ndim), 2) if labels[pair[0]] == labels[pair[1]]
-        )
-        if x.shape[i] != x.shape[j]:
-            raise ValueError(f"np.einsum cannot take the diagonal {labels[i]!r} of shape {x.shape}")
-        x = np.diagonal(x, 0, i, j)
-        labels = (*[label for k, label in enumerate(labels) if k not in (i, j)], labels[i])
-    summed = tuple([i for i, label in enumerate(labels) if label not in needed or x.shape[i] != sizes[label]])
-    if not summed:
-        return x, labels
-    x = cast(y, x.dtype) if (y := total(x, axis=summed, keepdims=False)).dtype != x.dtype else y
-    return x, tuple([label for i, label in enumerate(labels) if i not in summed])
-
-
-def _contract(
-    a: tuple[Value, Labels], b: tuple[Value, Labels], needed: set[Hashable], sizes: dict[Hashable, int]
-) -> tuple[Value, Labels]:
-    """Two operands as one batch of matrix products."""
-    a, b = _alone(*a, needed.union(b[1]), sizes), _alone(*b, needed.union(a[1]), sizes)
-    batch = [label for label in a[1] if label in b[1] and label in needed]
-    inner = [label for label in a[1] if label in b[1] and label not in needed]
-    rows, columns = [x for x in a[1] if x not in b[1]], [x for x in b[1] if x not in a[1]]
-
-    def arranged(operand: tuple[Value, Labels], *groups: list[Hashable]) -> Value:
-        x = permuted(operand[0], [operand[1].index(label) for group in groups for label in group])
-        return reshaped(x, [math.prod([sizes[label] for label in group]) for group in groups])
-
-    stack = [[label] for label in batch]
-    if batch and not (rows or columns):  # matmul is slow on a long batch of 1 by 1 results
-        out = arranged(a, *stack, inner) * arranged(b, *stack, inner)
-        out = _alone(out, (*batch, None), set(batch), sizes)[0]
-    else:
-        left, right = [rows] if rows or batch else [], [columns] if columns or batch else []
-        out = matmul(arranged(a, *stack, *left, inner), arranged(b, *stack, inner, *right))
-    labels = (*batch, *rows, *columns)
-    return reshaped(out, [sizes[label] for label in labels]), labels
-
-
-@implements(np.einsum, view=True)
-def _einsum(*args: Any, optimize: Any = False, dtype: Any = None) -> Value:
-    subscripts, arrays = (args[0], args[1:]) if isinstance(args[0], str) else _as_subscripts(args)
-    arrays = [as_array(x) for x in arrays]
-    terms, result = _read(subscripts, tuple([x.ndim for x in arrays]))
-    dtype = np.result_type(*[x.dtype for x in arrays]) if dtype is None else dtype
-    sizes: dict[Hashable, int] = {}
-    for x, term in zip(arrays, terms):
-        for label, n in zip(term, x.shape):
-            if sizes.get(label, 1) == 1:
-                sizes[label] = n
-            elif n not in (1, sizes[label]):
-                shapes = " and ".join(str(x.shape) for x in arrays)
-                axis = f"axis {label!r}" if isinstance(label, str) else "an axis under '...'"
-                raise ValueError(
-                    f"np.einsum({subscripts!r}) on {shapes}: {axis} is both {sizes[label]} and {n}"
-                )
-    operands = [(x if x.dtype == dtype else cast(x, dtype), term) for x, term in zip(arrays, terms)]
-
-    def needed_after(pair: Sequence[int]) -> set[Hashable]:
-        return set(result).union(*[labels for i, (_, labels) in enumerate(operands) if i not in pair])
-
-    def size_of(pair: Sequence[int]) -> int:
-        kept = needed_after(pair).intersection(operands[pair[0]][1] + operands[pair[1]][1])
-        return math.prod([sizes[label] for label in kept])
-
-    while len(operands) > 1:  # always the pair with the smallest product, whatever `optimize` says
-        i, j = min(itertools.combinations(range(len(operands)), 2), key=size_of) if operands[2:] else (0, 1)
-        operands[i] = _contract(operands[i], operands[j], needed_after((i, j)), sizes)
-        del operands[j]
-    x, labels = _alone(*operands[0], set(result), sizes)
-    return permuted(x, [labels.index(label) for label in result])
+    return cross(a, b)

@@ -9,7 +9,7 @@ from numpy.lib.array_utils import normalize_axis_index
 from .base import NOTHING, Op, Unsupported, Value, define, implements
 from .indexing import ARRAY, Scattered, index_into, scatter
 from .logic import where
-from .shape import along, as_array, permuted, reshaped
+from .shape import along, as_array, broadcast_to, permuted, reshaped
 
 
 def one_axis(a: Value, axis: int | None) -> tuple[Value, int]:
@@ -86,7 +86,33 @@ diagonal = define(  # of the last two axes
         g, (..., ARRAY, ARRAY), _diagonal_positions(a.shape[-2], a.shape[-1], offset), a.shape
     ),
     kind="move",
+    spelling="np.linalg.diagonal",
     composite=True,
+    saves=NOTHING,
+)
+
+
+def _on_a_diagonal(v: Value, k: int) -> Value:
+    n = v.size + abs(k)
+    return scatter(v, *_diagonal_positions(n, n, k), indices=((ARRAY, ARRAY),), shape=(n, n))
+
+
+diag = define(  # the matrix of a vector
+    "diag",
+    _on_a_diagonal,
+    lambda g, out, v, k: diagonal(g, offset=k),
+    kind="move",
+    composite=True,
+    spelling="np.diag",
+    saves=NOTHING,
+)
+trace = define(  # of one matrix
+    "trace",
+    lambda a: diagonal(a, offset=0).sum(),
+    lambda g, out, a: diagonal.rules[0](broadcast_to(g, shape=(min(a.shape),)), out, a, 0),
+    kind="sum",
+    composite=True,
+    spelling="np.trace",
     saves=NOTHING,
 )
 
@@ -108,12 +134,13 @@ def _diag(v: Value, k: int = 0) -> Value:
         return _diagonal(v, k)
     if v.ndim != 1:
         raise ValueError(f"np.diag takes a vector or a matrix, not shape {v.shape}")
-    n = v.size + abs(k)
-    return scatter(v, *_diagonal_positions(n, n, k), indices=((ARRAY, ARRAY),), shape=(n, n))
+    return diag(v, k=operator.index(k))
 
 
 @implements(np.trace)
 def _trace(a: Value, offset: int = 0, axis1: int = 0, axis2: int = 1, dtype: Any = None) -> Value:
+    if (a.ndim, offset, axis1, axis2) == (2, 0, 0, 1) and dtype is None:
+        return trace(a)
     return _diagonal(a, offset, axis1, axis2).sum(-1, dtype)
 
 

@@ -7,15 +7,41 @@ from typing import Any
 import numpy as np
 
 from .arithmetic import square
-from .base import Value, implements
-from .norms import norm
-from .reductions import Axes, axes_of, count, mean, total
+from .base import Op, Value, define, implements
+from .norms import norm, outwards
+from .reductions import Axes, axes_of, count, mean, restore_axes, total
 from .shape import as_array, as_floats, cast, permuted
 
 
-def _spread(measure: Callable[[Value, Axes, bool, float], Value]) -> Callable[..., Value]:
-    """Give `measure(deviations, axes, keepdims, degrees of freedom)` the arguments of np.var."""
+def _deviations(x: Value, axis: Axes) -> Value:
+    return x - mean(x, axis=axis, keepdims=True)
 
+
+def _freedom(x: Value, axis: Axes, ddof: float) -> float:
+    return max(count(x, axis) - ddof, 0)
+
+
+def _var(x: Value, axis: Axes, keepdims: bool, ddof: float) -> Value:
+    return total(square(_deviations(x, axis)), axis=axis, keepdims=keepdims) / _freedom(x, axis, ddof)
+
+
+def _var_rule(g: Value, out: Value, x: Value, axis: Axes, keepdims: bool, ddof: float) -> Value:
+    return 2 * restore_axes(g, x, axis) / _freedom(x, axis, ddof) * _deviations(x, axis)
+
+
+def _std(x: Value, axis: Axes, keepdims: bool, ddof: float) -> Value:
+    return norm(_deviations(x, axis), axis=axis, keepdims=keepdims) / math.sqrt(_freedom(x, axis, ddof))
+
+
+def _std_rule(g: Value, out: Value, x: Value, axis: Axes, keepdims: bool, ddof: float) -> Value:
+    g = restore_axes(g, x, axis) / _freedom(x, axis, ddof)
+    return outwards(g, _deviations(x, axis), restore_axes(out, x, axis))
+
+
+def _spread(op: Op, function: Callable[..., Any]) -> Op:
+    """Give `op` the arguments of np.var."""
+
+    @implements(function)
     def call(
         a: Value,
         axis: Any = None,
@@ -29,15 +55,14 @@ def _spread(measure: Callable[[Value, Axes, bool, float], Value]) -> Callable[..
             return cast(
                 call(a, axis, np.float32, ddof=ddof, keepdims=keepdims, correction=correction), a.dtype
             )
-        a, axes = a if dtype is None else cast(a, dtype), axes_of(a, axis)
-        freedom = max(count(a, axes) - float(ddof if correction is None else correction), 0)
-        return measure(a - mean(a, axis=axes, keepdims=True), axes, bool(keepdims), freedom)
+        a, lost = a if dtype is None else cast(a, dtype), float(ddof if correction is None else correction)
+        return op(a, axis=axes_of(a, axis), keepdims=bool(keepdims), ddof=lost if lost % 1 else int(lost))
 
-    return call
+    return op
 
 
-implements(np.var)(_spread(lambda d, axes, keep, n: total(square(d), axis=axes, keepdims=keep) / n))
-implements(np.std)(_spread(lambda d, axes, keep, n: norm(d, axis=axes, keepdims=keep) / math.sqrt(n)))
+var = _spread(define("var", _var, _var_rule, composite=True, spelling="np.var"), np.var)
+std = _spread(define("std", _std, _std_rule, composite=True, spelling="np.std"), np.std)
 
 
 @implements(np.ptp)

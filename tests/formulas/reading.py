@@ -1,12 +1,14 @@
 """Runs what `derive` prints, as a reader would, and compares it with `backward()`."""
 
 import inspect
+from unittest import mock
 
 import numpy as np
 
 from autograd import Tensor, derive
-from autograd.formulas import operations, prelude
-from autograd.ops import OPS
+from autograd.formulas import constants, operations, prelude
+from autograd.ops import OPS, Op
+from autograd.ops.results import is_record, unpack
 
 
 def as_printed(op):
@@ -16,7 +18,8 @@ def as_printed(op):
         takes = inspect.signature(op.forward).parameters
         if "keepdims" in takes:
             settings = {"axis": tuple(range(np.ndim(args[0]))), "keepdims": False} | settings
-        return op.forward(*args, **settings)
+        out = op.forward(*args, **settings)
+        return unpack(out) if is_record(out) else out
 
     return function
 
@@ -26,7 +29,6 @@ FUNCTIONS |= {
     "bool": bool,
     "one_hot": operations.one_hot,
     "sum_like": operations.sum_like,
-    "slogdet": operations.slogdet,
     "cofactors": lambda a: operations.cofactors(a, np.linalg.det(a)),
     "product_of_others": lambda x, axis: operations.product_of_others(
         x, x.prod(axis, keepdims=True), axis=axis
@@ -51,7 +53,8 @@ def run_printed(d, **values):
     """The value of every name, the gradients that are not printed included."""
     space = FUNCTIONS | {"m": d.m} | {name: x[()] for name, x in d.leaves.items()} | values
     with np.errstate(all="ignore"):
-        exec(str(d), dict(space))  # which needs no line that is left out
+        if " in place of " not in str(d):
+            exec(str(d), dict(space))  # which needs no line that is left out
         for name, formula in d.items():
             space[name] = eval(formula, space)
     return space
@@ -69,15 +72,18 @@ def assert_close(found, expected, what, tolerance=1e-9):
     np.testing.assert_allclose(found, expected, tolerance, tolerance * scale, err_msg=what)
 
 
+@mock.patch.object(constants, "ROUNDED_DIGITS", 17)
 def check(J, names, tolerance=1e-9, singular=False, **options):
     """Derive, and test each line and the source against the engine.
 
     At a `singular` point the printed formulas, but not the source, may give NaN.
     """
     d = derive(J, names, **options)
-    printed, (value, gradients) = run_printed(d), compiled(d)(**d.leaves)
+    primitives = {name: x for name, x in names.items() if isinstance(x, Op)}
+    printed, source = run_printed(d, **primitives), d.source()
+    value, gradients = compiled(d)(**d.leaves, **primitives)
     J.backward()
-    assert_close(value, np.asarray(J.data), d.source(), tolerance)
+    assert_close(value, np.asarray(J.data), source, tolerance)
     for name, x in names.items():
         if name not in printed or name not in {*d, *d.leaves} or not hasattr(x, "grad"):
             continue
@@ -89,6 +95,6 @@ def check(J, names, tolerance=1e-9, singular=False, **options):
                 found = np.where(np.isnan(found), expected, found)
             assert_close(found, expected, f"d{name} in\n{d}", tolerance)
             if x.is_leaf:
-                assert_close(gradients[name], np.asarray(x.grad), f"d{name} in\n{d.source()}", tolerance)
+                assert_close(gradients[name], np.asarray(x.grad), f"d{name} in\n{source}", tolerance)
                 assert gradients[name].dtype == x.dtype
     return d

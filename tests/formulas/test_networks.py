@@ -215,12 +215,14 @@ def test_attention():
     J = np.sum(H**2)
     lines = derived(locals())
     assert "dS = (dA - sum(dA * A, axis=1, keepdims=True)) * A" in lines
-    assert {"dV = A.T @ dH", "dK = dS.T @ Q / 1.4142135623730951"} < set(lines)
+    assert {"dV = A.T @ dH", "dK = dS.T @ Q / sqrt(d)"} < set(lines)
 
 
 def test_twenty_layers_read_as_two_do():
     model = nn.MLP([3] * 20 + [1], "tanh", rng=0)
     Y = TARGETS.T.copy()
     d = derive(nn.binary_cross_entropy_with_logits(model(ROWS), Y), {"X": ROWS, "Y": Y})
-    assert len(backward_lines(d)) == 60
+    assert len(lines_of(d)) == 10 and "\n\n# Linear 19\ndZ19 = " in str(d)
+    assert "2 lines repeat 18 more times, with A1, W2 and b2 in place of X, W1 and b1" in str(d)
+    assert "3 lines repeat 18 more times, with dZ19, W19" in str(d) and "18 more times" in d.latex()
     assert (d["dZ20"], d["dZ7"]) == ("sigmoid(Z20) - Y", "(dZ8 @ W8) * (1 - A7**2)")

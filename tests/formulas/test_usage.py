@@ -64,7 +64,7 @@ def test_steps_on_data_print_by_name():
     [w], X = parameters(2), Tensor(np.arange(6.0).reshape(2, 3))
     J = np.sum(np.sin(X.T @ w))
     d = check(J, locals())
-    assert d["t2"] == "X.T @ w" and d["dw"] == "X @ dt2"
+    assert d["dw"] == "X @ cos(X.T @ w)"
 
 
 def test_without_names():
@@ -147,7 +147,7 @@ def test_stacking_reads_as_it_was_written():
     a, b = parameters((), ())
     S = np.stack([a, b])
     d = check(np.sum(S**2), locals())
-    assert (d["S"], d["db"]) == ("stack([a, b], axis=0)", "dS[1]")
+    assert (d["S"], d["db"]) == ("stack([a, b])", "dS[1]")
 
 
 def test_a_large_mask_after_backward():

@@ -1,0 +1,90 @@
+"""What the engine's rules give when they run on formulas."""
+
+from __future__ import annotations
+
+import math
+from functools import partial
+
+import numpy as np
+
+from ..graph import Node
+from ..ops import Op
+from ..ops.results import Fields
+from . import operations as ops
+from .forward import Forward
+from .symbolic import Symbolic, edited_share, plain_twin, shares, term_of, traced, unguarded
+from .terms import (
+    Term,
+    call,
+    meaning,
+    number,
+    parts,
+    substitute,
+)
+
+
+class Rules:
+    """`guards` keeps what only matters at singular points, such as a norm of 0: code needs that."""
+
+    def __init__(self, forward: Forward, guards: bool) -> None:
+        self.forward, self._guards = forward, guards
+        self.singular: dict[Op, None] = {}  # the operations whose guards were left out
+
+    def shares(self, node: Node, wanted: list[int], g: Term | Fields) -> list[Term]:
+        """The shares of the `wanted` inputs, still broadcast."""
+        op, params = node.op, node.params
+        assert op is not None
+        saved = [self.forward.terms[x] for x in (node, *self.forward.graph.inputs[node])]
+        if isinstance(g, Fields):
+            return shares(op, wanted, g, saved, params)
+        if op in (ops.mean, ops.var, ops.std):
+            found = [edited_share(op, 0, g, saved, params, partial(self._counted, node))]
+        else:
+            found = shares(op, wanted, g, saved, params)
+        if self._guards:
+            cancels = op is ops.log_loss and meaning(saved[1]).is_a(ops.sigmoid)
+            return found if cancels else [substitute(x, _guarded_ratio) for x in found]
+        if op in (ops.maximum, ops.minimum) and _has_ties(node):
+            return found
+        if op is ops.det and (value := node.known_value()) is not None and np.all(value):
+            plain = [edited_share(op, 0, g, saved, params, _by_the_inverse)]
+        elif op.kind == "elementwise" and any(x.dtype == bool and x.args for x in parts(*found)):
+            plain = [edited_share(op, i, g, saved, params, unguarded) for i in wanted]
+        else:
+            plain = [_without_twins(x) for x in found]
+        if plain != found and op not in (ops.logsumexp, ops.logaddexp):  # whose singular points are infinite
+            self.singular[op] = None
+        return plain
+
+    def _counted(self, node: Node, part: Term) -> Term | None:
+        """`part` of the rule of a mean or a variance, with a letter for the count that it divides by."""
+        forward, axis, lost = self.forward, node.params["axis"], node.params.get("ddof", 0)
+        [x], m = forward.graph.inputs[node], forward.sizes.m
+        count = math.prod(x.shape[i] for i in axis)
+        if not part.is_a(ops.divide) or count <= lost:
+            return None
+        if m and forward.per_example(x) and not forward.per_example(node) and not (lost or count % m.value):
+            size = call(ops.multiply, m, forward.sizes.along(x, axis, count // m.value))
+        else:
+            size = call(ops.subtract, forward.sizes.along(x, axis), number(lost))
+        return call(ops.divide, part.args[0], size)
+
+
+def _without_twins(term: Term) -> Term:
+    return substitute(term, lambda part: (twin := plain_twin(part)) and _without_twins(twin))
+
+
+def _has_ties(node: Node) -> bool:
+    x, y = (source.known_value() for source in node.inputs)
+    return x is not None and y is not None and bool(np.any(x == y))
+
+
+def _by_the_inverse(term: Term) -> Term | None:
+    if not term.is_a(ops.cofactors):
+        return None
+    a, determinant = map(Symbolic, term.args)
+    return term_of((determinant[..., None, None] if a.ndim > 2 else determinant) * ops.inv(a).mT)
+
+
+def _guarded_ratio(term: Term) -> Term | None:
+    return traced(ops.ratio.forward, term.args, {}) if term.is_a(ops.ratio) else None

@@ -52,16 +52,17 @@ NEVER_WRITTEN = (
 DISPLAY: Rewrites[Term] = Rewrites()
 
 
-def readable(term: Term, written: Container[Term] = ()) -> Term:
-    """`term` in its plainest words. Of the parts that the user has `written`, few are put another way."""
+def readable(term: Term, written: Container[Term]) -> Term:
+    """`term` in its plainest words and numbers."""
+    return substitute(displayed(term, written), _familiar)
 
-    def displayed(term: Term, own: bool = False) -> Term:
-        own = own or term in written
-        term = term.with_args(displayed(x, own) for x in term.args)
-        found = None if own and not term.is_a(*NEVER_WRITTEN) else DISPLAY.apply(term)
-        return displayed(spread(found, term.shape), own) if found else term
 
-    return substitute(displayed(term), _familiar)
+def displayed(term: Term, written: Container[Term] = (), own: bool = False) -> Term:
+    """Of the parts that the user has `written`, which are their `own`, few are put another way."""
+    own = own or term in written
+    term = term.with_args(displayed(x, written, own) for x in term.args)
+    found = None if own and term.op not in NEVER_WRITTEN else DISPLAY.apply(term)
+    return displayed(spread(found, term.shape), written, own) if found else term
 
 
 def _familiar(term: Term) -> Term | None:
@@ -219,7 +220,7 @@ def joined_pieces(term: Term) -> Term | None:
     ]
     if not all(padded(x) or labelled_rows(x) for x in apart):
         return None
-    return functools.reduce(_added, map(readable, apart))
+    return functools.reduce(_added, map(displayed, apart))
 
 
 def _added(a: Term, b: Term) -> Term:

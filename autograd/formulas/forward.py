@@ -40,7 +40,7 @@ LINEAR = (ops.add, ops.subtract, ops.negative)
 class Forward:
     """`terms` has each node's formula, which is a name for those in `inputs` and `lines`.
 
-    If it is `closed`, an unnamed step gets a line only if it is very long.
+    If it is `closed`, an unnamed step gets a line only if it is very long, or used more than once.
     """
 
     def __init__(self, graph: Graph, unused: Unused, closed: bool = False) -> None:
@@ -147,11 +147,11 @@ class Forward:
         uses = self.uses[node]
         if term.length > MAX_UNNAMED_LENGTH:
             return True
-        if self._closed or (term.is_a(ops.reshape, ops.transpose) and len(uses) == 1):
-            return False
         has_product = any(part.is_a(ops.matmul) for part in parts(term))
         if len(uses) > 1:
             return term.length > 3 or has_product
+        if self._closed or term.is_a(ops.reshape, ops.transpose):
+            return False
         if uses[0].op and uses[0].op.kind == "other" and uses[0].op not in PRODUCTS:
             # The rules of max and softmax say it again and again.
             return term.length > 2 and node.requires_grad

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from ..graph import Node
 from ..ops.results import Fields, is_record
 from . import operations as ops
-from .display import readable
+from .display import displayed
 from .rewrites import rewrite
 from .symbolic import Symbolic, edited_share, fitted, plain_twin, shares, unguarded
 from .terms import Symbol, Term, bare, call, field_of, is_number, number, replaced
@@ -54,8 +54,8 @@ def local_derivative(node: Node, i: int, name_of: Callable[[Node], str]) -> str:
         return "no rule"
     if op.kind != "elementwise":
         label = bare(rewrite(fitted(share, saved[i + 1])))
-        return text(label if label.is_a(ops.scatter) else readable(label))
-    return text(readable(_without_ones(bare(rewrite(replaced(share, {g: number(1.0)}))))))
+        return text(label if label.is_a(ops.scatter) else displayed(label))
+    return text(displayed(_without_ones(bare(rewrite(replaced(share, {g: number(1.0)}))))))
 
 
 def _term(node: Node, name_of: Callable[[Node], str]) -> Term:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from .fast.blocks import add
+from .fast.steps import quick_sweep
 from .graph import Node, by_order
 from .ops.reductions import unbroadcast
 from .safety.passes import Gradients, Shares, careful, deliver
@@ -32,6 +33,7 @@ def needing_gradients(root: Node, first: int = 0) -> list[Node]:
     return nodes
 
 
+@quick_sweep
 def sweep(nodes: list[Node], seed: Array, shares: Shares) -> Iterator[tuple[Node, Array]]:
     """Yield each of `nodes` with its gradient, from the last, whose gradient is `seed`, to the first.
 

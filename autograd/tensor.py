@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from .backward import backward
 from .fast.blocks import run
-from .fast.scalars import quick_operators
+from .fast.steps import quick_steps
 from .graph import Node
 from .ops import Op, Params, Value
 from .safety.cells import ValueCell
@@ -31,7 +31,7 @@ def apply(op: Op, args: Sequence[object], params: Params) -> Tensor:
     return Tensor.of(value, node)
 
 
-@quick_operators
+@quick_steps
 class Tensor(Convertible):
     """A number or an array that records how it is used, so that `backward()` can find gradients."""
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 import numbers
 import weakref
 from typing import Any, Protocol
@@ -43,18 +42,15 @@ class Array(Shaped, Protocol):
 class Form:
     """What a node keeps of a large value: its shape and dtype, and the array while others hold it."""
 
-    __slots__ = ("array", "dtype", "shape")
+    __slots__ = ("array", "dtype", "shape", "size")
 
     def __init__(self, value: Array) -> None:
         self.shape, self.dtype, self.array = value.shape, value.dtype, weakref.ref(value)
+        self.size = value.size
 
     @property
     def ndim(self) -> int:
         return len(self.shape)
-
-    @property
-    def size(self) -> int:
-        return math.prod(self.shape)
 
 
 def kept(value: Array) -> Array | Form:

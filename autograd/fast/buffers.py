@@ -19,6 +19,10 @@ from numpy.typing import NDArray
 HUGE = 2**16  # entries, from which reusing memory and working in blocks pay
 SPARE = 2**27  # bytes that may lie unused, at most
 
+# Smaller arrays come from the C library. glibc returns freed memory to the system at once, and so waits for
+# it again on the next step, unless it has seen a larger block freed. This block is never touched.
+np.empty(2**25 - 2**16, np.uint8)
+
 # Memory comes back at any moment, in any thread, so these are only changed in single steps.
 _spare: dict[int, NDArray[Any]] = {}  # oldest first
 _recent_sizes: collections.deque[int] = collections.deque(maxlen=64)

@@ -7,7 +7,8 @@ import operator
 
 import numpy as np
 
-from .base import INPUTS, NOTHING, RESULT, Value, define, elementwise, zero
+from ..fast import kernels
+from .base import INPUTS, NOTHING, RESULT, Op, Value, define, elementwise, zero
 
 add = elementwise(
     np.add,
@@ -48,7 +49,7 @@ reciprocal = elementwise(np.reciprocal, lambda g, out, x: -g * out**2, saves=RES
 
 def _power_base(g: Value, out: Value, x: Value, y: Value) -> Value:
     if type(y) in (int, float):  # a number in the code, not a value that may change
-        return g * y * (x if y == 2 else x ** (y - 1 if y else 0))
+        return g * y * (x if y == 2 else power(x, y - 1 if y else 0))
     y = _as_wide_as(out, y)
     return g * y * x ** (y - 1.0 + ((y == 0) & (x == 0)))  # 0**0 has slope 0, not 0 * inf
 
@@ -63,7 +64,7 @@ def _as_wide_as(out: Value, x: Value) -> Value:
     return x if type(x) in (int, float, bool) or x.dtype == out.dtype else x.astype(out.dtype)
 
 
-power = elementwise(np.power, _power_base, _power_exponent, forward=operator.pow, symbol="**")
+power: Op = elementwise(np.power, _power_base, _power_exponent, forward=kernels.power, symbol="**")
 floor_divide = elementwise(np.floor_divide, zero, zero, symbol="//")
 remainder = elementwise(
     np.remainder, lambda g, out, x, y: g, lambda g, out, x, y: -g * np.floor_divide(x, y), symbol="%"

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from ..fast import kernels
 from ..lazy import Share
 from .base import Recorder, Value, define, recorder_among
 
@@ -49,6 +50,8 @@ def join_index(index: Index, arrays: Iterator[Value]) -> Index:
 
 
 def _getitem(x: Value, *arrays: Value, index: Index) -> Value:
+    if index == (ARRAY,) and x.ndim > 1 and arrays[0].dtype.kind == "i":
+        return x.take(arrays[0], 0)  # several times as quick on short rows
     picked = x[join_index(index, iter(arrays)) if arrays else index]
     return picked if picked.ndim else picked[()]
 
@@ -72,9 +75,10 @@ def _add_pieces(out: Value, args: Sequence[Value], indices: Sequence[Index], fre
     )
     for piece, key in zip(args, keys):
         if keys is not indices and _may_repeat(key):
-            if out.ndim == 1 and np.ndim(piece) and np.shape(piece) != np.shape(key[0]):
-                piece = np.broadcast_to(piece, out[key].shape)  # here np.add.at fails to broadcast it
-            np.add.at(out, key, piece)  # `+=` would count a repeated position once
+            if len(key) == 1:  # `+=` would count a repeated position once
+                kernels.add_rows(out, key[0], piece)
+            else:
+                np.add.at(out, key, np.broadcast_to(piece, out[key].shape) if out.ndim == 1 else piece)
         elif fresh:
             out[key] = piece
         else:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
+from ..fast import kernels
 from .base import NOTHING, Op, Value, define, implements
 from .shape import broadcast_to, cast
 
@@ -48,7 +49,7 @@ def _spread_evenly(g: Value, out: Value, x: Value, axis: Axes, keepdims: bool) -
 
 def _share_among_ties(g: Value, out: Value, x: Value, axis: Axes, keepdims: bool) -> Value:
     chosen = (x == restore_axes(out, x, axis)).astype(g.dtype)
-    return chosen * (restore_axes(g, x, axis) / chosen.sum(axis, keepdims=True))
+    return chosen * (restore_axes(g, x, axis) / total(chosen, axis=axis, keepdims=True))
 
 
 def reducer(ufunc: Any) -> Callable[..., Value]:
@@ -83,10 +84,14 @@ def accumulation(op: Op, function: Callable[..., Any]) -> Op:
     return op
 
 
-total = accumulation(define("sum", reducer(np.add), _spread, kind="sum", saves=NOTHING), np.sum)
+total = accumulation(define("sum", kernels.total, _spread, kind="sum", saves=NOTHING), np.sum)
 mean = accumulation(define("mean", _mean, _spread_evenly, kind="sum", saves=NOTHING), np.mean)
-amax = reduction(define("max", reducer(np.maximum), _share_among_ties), np.max, np.amax)
-amin = reduction(define("min", reducer(np.minimum), _share_among_ties), np.min, np.amin)
+amax = reduction(
+    define("max", functools.partial(kernels.extreme, np.maximum), _share_among_ties), np.max, np.amax
+)
+amin = reduction(
+    define("min", functools.partial(kernels.extreme, np.minimum), _share_among_ties), np.min, np.amin
+)
 every = reduction(define("all", reducer(np.logical_and)), np.all)
 some = reduction(define("any", reducer(np.logical_or)), np.any)
 
@@ -102,10 +107,8 @@ def unbroadcast(g: Value, shape: tuple[int, ...]) -> Value:
     axis = _repeated_axes(g.shape, shape)
     if not axis:
         return g
-    if type(g) is not np.ndarray:
-        g = total(g, axis=axis, keepdims=len(axis) > g.ndim - len(shape))
-    elif axis == (0,) and g.ndim == 2 and g.dtype.char in "fd" and g.flags.c_contiguous and g.shape[1] > 1:
-        g = np.ones(len(g), g.dtype).dot(g)  # a bias's gradient: NumPy's sum is slow over short rows
+    if type(g) is np.ndarray:
+        g = kernels.total(g, axis)
     else:
-        g = np.add.reduce(g, axis)
+        g = total(g, axis=axis, keepdims=len(axis) > g.ndim - len(shape))
     return g if g.shape == shape else g.reshape(shape)

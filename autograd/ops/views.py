@@ -7,7 +7,8 @@ it came from the root, so it can be made again from the new value, and a write t
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any, NamedTuple, Self
+from dataclasses import dataclass
+from typing import Any, Self
 
 import numpy as np
 
@@ -29,7 +30,8 @@ VIEWS: dict[Op, Callable[..., Value]] = {
 }
 
 
-class View(NamedTuple):
+@dataclass(slots=True, eq=False)
+class View:
     """`op(base, **params)`, where the base is the view `before`, or else `root`."""
 
     root: Any

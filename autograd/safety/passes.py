@@ -9,13 +9,13 @@ import numpy as np
 
 from ..fast.blocks import HUGE, in_blocks
 from ..fast.buffers import copy_of
-from ..fast.scalars import quick_shares
 from ..fast.writes import Draft, draft_rules
 from ..graph import Node
 from ..lazy import Share, Thunk, force
 from ..mode import MODE, Watcher
 from ..ops import Op, Operand, Params, Value
 from ..ops.base import Rule
+from ..ops.indexing import Scattered
 from ..ops.logic import where
 from ..ops.pullback import pullback
 from ..ops.results import Fields
@@ -76,13 +76,16 @@ def careful(shares: Shares, lift: Lift | None = None) -> Shares:
             return ()
         if node.sources is not node.inputs:
             return [(source, g) for source in node.sources if source in wanted]
+        if type(g) is Scattered:
+            g = g.force()
         if lift or op.joint or op is where or op is setitem or isinstance(g, Share) or g.size >= HUGE:
             return _unusual(shares, node, g, wanted, lift)
         return shares(node, g, wanted)
 
     if watcher := MODE.get().watcher:
         return _watched(step, watcher)
-    return step if lift else quick_shares(step)
+    step.is_usual = lift is None  # type: ignore[attr-defined]  # so fast/ may do scalars by itself
+    return step
 
 
 def _unusual(
@@ -140,7 +143,7 @@ def deliver(found: Iterable[tuple[Node, Value]], retain_graph: bool) -> None:
     bypassed: dict[Node, list[Value]] = {}
     for node, g in found:
         if node.op is None:
-            leaves.append((node, g))
+            leaves.append((node, g.force() if isinstance(g, Share) else g))
             continue
         if type(node) is Shortcut:
             for other, share in node.bypassed(g):
@@ -156,7 +159,6 @@ def deliver(found: Iterable[tuple[Node, Value]], retain_graph: bool) -> None:
     for node, parts in bypassed.items():
         _leave(node, Thunk(_quietly, _total, parts))
         node.saved = node.saved if retain_graph else None
-    leaves = [(node, force(g)) for node, g in leaves]
     with _accumulating:
         for node, g in leaves:  # last, so that a pass that fails changes none
             node.grad = g if g.size <= SMALL else None

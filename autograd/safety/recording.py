@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ..fast.blocks import HUGE
+from ..fast.blocks import HUGE as HUGE
 from ..fast.writes import IN_PLACE
 from ..graph import Node
 from ..mode import MODE, USUAL
@@ -20,7 +20,8 @@ from ..ops.results import field
 from ..ops.shape import full_like, refuse_other_class
 from ..ops.updates import setitem
 from ..ops.views import VIEWS, link
-from ..values import NUMBERS, SMALL, Array, Form, as_value
+from ..values import NUMBERS, Array, Form, as_value
+from ..values import SMALL as SMALL
 from .cells import leaf
 from .errors import explain
 from .passes import Shortcut
@@ -38,7 +39,8 @@ Apply = Callable[[Op, Sequence[object], Params], "Tensor"]
 HISTORY = 300
 GRAPH = HISTORY // 3  # what a graph with gradients counts for, as it may keep much more alive
 SMALL_WRITTEN = 64  # entries: each version of a larger array that is filled bit by bit is let go
-_WRITES = (setitem, IN_PLACE)
+WRITES = (setitem, IN_PLACE)
+FOLLOWED_UP = frozenset({*VIEWS, *ORIGINS, field})
 
 
 def operands(op: Op, args: Sequence[Value]) -> tuple[list[Array], tuple[Node, ...], bool]:
@@ -84,8 +86,6 @@ def constant(value: Array, op: Op, inputs: tuple[Node, ...], params: Params) -> 
 
 
 def guarded(apply: Apply) -> Apply:
-    followed_up = VIEWS.keys() | ORIGINS | {field}
-
     @functools.wraps(apply)
     def step(op: Op, args: Sequence[Value], params: Params) -> Tensor:
         out = trailing = None
@@ -101,11 +101,11 @@ def guarded(apply: Apply) -> Apply:
                 raise explain(error, op, args, operands(op, args)[1], params) from error.__cause__
             if trailing is not None:
                 out.cell.trail = Trail.continued(op, args, params, out)
-        if op in followed_up:
-            _follow_up(out, op, args, params)
+        if op in FOLLOWED_UP:
+            follow_up(out, op, args, params)
         node = out.cell.node
-        if node.value.size > SMALL_WRITTEN or (node.saved and type(node.inputs[0].value) is Form):
-            _let_go(out, node, op)
+        if node.value.size > SMALL or op in WRITES or (node.saved and type(node.inputs[0].value) is Form):
+            let_go(out, node, op)
         if MODE.get() is not USUAL and (watcher := MODE.get().watcher):
             values, inputs, _ = operands(op, args)
             watcher.forward(node, op, inputs, out.cell.held, values)
@@ -127,7 +127,7 @@ def _by_shortcut(op: Op, args: Sequence[Value], params: Params) -> Tensor | None
     return None
 
 
-def _follow_up(out: Tensor, op: Op, args: Sequence[Value], params: Params) -> None:
+def follow_up(out: Tensor, op: Op, args: Sequence[Value], params: Params) -> None:
     cell, x = out.cell, args[0]
     if op in ORIGINS:
         cell.trail = Trail.started(op, args, params, out)
@@ -148,10 +148,10 @@ def _keeps_too_much(part: Array, base: Node) -> bool:
     return part.size <= SMALL or (base.op is setitem and 2 * part.size <= base.value.size)
 
 
-def _let_go(out: Tensor, node: Node, op: Op) -> None:
+def let_go(out: Tensor, node: Node, op: Op) -> None:
     """Have the node keep large values only as long as its rules need them."""
     value = out.cell.held
-    filling = op in _WRITES and node.inputs and 8 * getattr(node.inputs[1].value, "size", 1) < value.size
+    filling = op in WRITES and node.inputs and 8 * getattr(node.inputs[1].value, "size", 1) < value.size
     if value.size > (SMALL_WRITTEN if filling else SMALL):
         node.value, node.owner = Form(value), weakref.ref(out)
     if node.saved and op.saves is not EVERYTHING and not MODE.get().saving_all:
@@ -162,7 +162,7 @@ def _let_go(out: Tensor, node: Node, op: Op) -> None:
             if (
                 i not in needed
                 and type(step.value) is Form
-                and (step.value.size >= HUGE or step.op in _WRITES)
+                and (step.value.size >= HUGE or step.op in WRITES)
             ):
                 saved[i] = step.value
         node.saved = tuple(saved)

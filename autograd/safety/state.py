@@ -202,6 +202,10 @@ class Following(Source):
         self.view, self.copy = view, None
         self.seen, self.recording = view.root.cell.node, MODE.get().recording
 
+    def is_current(self) -> bool:
+        base = self.view.root.cell
+        return base.node is self.seen and base.source is None
+
     def refresh(self, cell: ValueCell) -> None:
         if (node := self.view.root.node) is not self.seen:
             with using(recording=self.recording):

@@ -15,6 +15,7 @@ from .ops.linalg import linear
 from .ops.reductions import total
 from .safety.cells import Cell
 from .safety.hosts import Host, check
+from .safety.state import peek
 from .safety.trails import PROBABILITIES, trail_of
 from .safety.variables import differentiating, varies
 from .scopes import mark, scope
@@ -45,17 +46,6 @@ __all__ = [
     "varies",
     "write",
 ]
-
-
-def peek(x: Any) -> Value:
-    """A Tensor's value, to check or to show it. Unlike `.data` it is no copy: never write to it.
-
-    What is not a Tensor passes through.
-    """
-    if not isinstance(x, Tensor):
-        return x
-    x.cell.current()
-    return x.cell.held
 
 
 def read(x: Any, by: str = "this function") -> Value:

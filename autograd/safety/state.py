@@ -215,6 +215,17 @@ class Following(Source):
             self.seen, self.copy = node, None
 
 
+def peek(x: object) -> Value:
+    """A Tensor's value, to check or to show it. Unlike `.data` it is no copy: never write to it.
+
+    What is not a Tensor passes through.
+    """
+    if not isinstance(x, Stateful):
+        return x
+    x.cell.current()
+    return x.cell.held
+
+
 def base_of(cell: ValueCell) -> ValueCell | None:
     """The cell of the Tensor that this one is a view of, if any."""
     return cell.source.view.root.cell if type(cell.source) is Following else None

@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 
 from ..ops import Operand, Value
-from ..scopes import mark, peek, scope
+from ..safety.state import peek
+from ..scopes import mark, scope
 from ..tensor import Tensor
 from ..tree import leaves, leaves_with_paths, map_leaves, rebuild
 from ..values import as_value

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 from autograd import Tensor
-from autograd.compiler.backend import loops, machine, operations, products, schedule, tiling
+from autograd.compiler.backend import loops, machine, pieces, products, schedule, tiling
 from autograd.program import rewrites
 from tests.shared.samples import SAMPLES
 
@@ -22,7 +22,8 @@ LOW_THRESHOLDS = [
     [],
     [(tiling, "MIN_TILED_AXIS", 4), (tiling, "MIN_TILED_WORK", 1), (tiling, "TILE_BYTES", 64)],
     [(tiling, "MIN_PARALLEL_WORK", 1), (products, "FULL_BLOCK_WORK", 1), (rewrites, "LONG_SUM", 2)],
-    [(schedule, "MIN_TABLE_STEPS", 1), (schedule, "MAX_LOOP_STEPS", 2), (operations, "MAX_DOT_TERMS", 2)],
+    [(schedule, "MIN_TABLE_STEPS", 1), (schedule, "MAX_LOOP_STEPS", 2), (tiling, "MAX_DOT_TERMS", 2)],
+    [(pieces, "MIN_LAZY_SIZE", 1), (pieces, "MIN_LAZY_ROW", 1)],
     [(machine, "_has_wide_registers", lambda: False), (loops, "UNROLL", 2)],
 ]
 # How an array is stored, and how the function gets its values back, so that the back end sees the strides.

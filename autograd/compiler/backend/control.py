@@ -21,6 +21,9 @@ class Word(Vec):
     def new(self, instruction: str, dtype: DType | None = None, lanes: int = 0) -> Word:
         return Word(self.kernel, self.kernel.let(instruction), self.dtype if dtype is None else dtype)
 
+    def as_vector(self) -> Vec:
+        return Vec(self.kernel, self.kernel.let(f"bitcast {self} to <1 x {self.type}>"), self.dtype, 1)
+
     def like(self, other: Vec | int) -> Vec:
         return other if isinstance(other, Vec) else Word(self.kernel, other, self.dtype)
 
@@ -46,35 +49,16 @@ class Word(Vec):
         return self.new(f"atomicrmw {operation} ptr {self.pointer(i)}, {self.like(value)} seq_cst")
 
 
-class Function(Kernel):
-    """A function of words that returns a word."""
+class Branching(Kernel):
+    """A kernel with branches, and loops whose length is found as it runs."""
 
-    def __init__(self, name: str, count: int) -> None:
-        super().__init__()
-        self.name, self.args = name, [Word(self, f"%a{i}") for i in range(count)]
-
-    def definition(self) -> str:
-        return f"define i64 @{self.name}{self.text(', '.join(map(str, self.args)))}"
-
-    def word(self, value: int) -> Word:
+    def word(self, value: Vec | int) -> Word:
+        """A number, or the first lane of a vector."""
+        if isinstance(value, Word):
+            return value
+        if isinstance(value, Vec):
+            return Word(self, self.let(f"extractelement {value}, i32 0"), value.dtype)
         return Word(self, value)
-
-    def stack_array(self, count: Vec) -> Word:
-        return Word(self, self.let(f"ptrtoint ptr {self.let(f'alloca i64, {count}')} to i64"))
-
-    def call(self, callee: str | Vec | int, *args: Vec | int, returns: str = "i64") -> Word:
-        """Call a function of this module by name, or any other by address. Only an i64 result is of use."""
-        like = self.word(0).like
-        target = f"@{callee}" if isinstance(callee, str) else self.let(f"inttoptr {like(callee)} to ptr")
-        line = f"call {returns} {target}({', '.join(str(like(arg)) for arg in args)})"
-        if returns != "void":
-            return Word(self, self.let(line))
-        self.do(line)
-        return self.word(0)
-
-    def give(self, value: Vec | int) -> None:
-        """Return `value`."""
-        self.do(f"ret {self.word(0).like(value)}\n{self.label()}:")
 
     @contextmanager
     def when(self, flag: Vec) -> Iterator[None]:
@@ -102,3 +86,31 @@ class Function(Kernel):
         """As `loop`, for a count that may be 0."""
         with self.when(count > 0), self.loop(count.name) as i:
             yield Word(self, i)
+
+
+class Function(Branching):
+    """A function of words that returns a word."""
+
+    def __init__(self, name: str, count: int) -> None:
+        super().__init__()
+        self.name, self.args = name, [Word(self, f"%a{i}") for i in range(count)]
+
+    def definition(self) -> str:
+        return f"define i64 @{self.name}{self.text(', '.join(map(str, self.args)))}"
+
+    def stack_array(self, count: Vec) -> Word:
+        return Word(self, self.let(f"ptrtoint ptr {self.let(f'alloca i64, {count}')} to i64"))
+
+    def call(self, callee: str | Vec | int, *args: Vec | int, returns: str = "i64") -> Word:
+        """Call a function of this module by name, or any other by address. Only an i64 result is of use."""
+        like = self.word(0).like
+        target = f"@{callee}" if isinstance(callee, str) else self.let(f"inttoptr {like(callee)} to ptr")
+        line = f"call {returns} {target}({', '.join(str(like(arg)) for arg in args)})"
+        if returns != "void":
+            return Word(self, self.let(line))
+        self.do(line)
+        return self.word(0)
+
+    def give(self, value: Vec | int) -> None:
+        """Return `value`."""
+        self.do(f"ret {self.word(0).like(value)}\n{self.label()}:")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable, Sequence
 from typing import NoReturn
 
@@ -9,9 +10,9 @@ import numpy as np
 
 from ...fast.threads import MOST_THREADS, cores
 from ...ops.arithmetic import positive
-from ...ops.linalg import matmul
 from ...program.steps import Program, Step
 from . import runtime
+from .expansions import expanded
 from .fallback import in_python, raise_failure
 from .lowering import Lowering
 from .machine import Module
@@ -33,6 +34,9 @@ class Executable:
     def __init__(
         self, program: Program, arguments: Sequence[Step], state: Sequence[State], results: Sequence[Step]
     ) -> None:
+        program, new = expanded(program, [*arguments, *results, *filter(None, itertools.chain(*state))])
+        arguments, results = [new[step] for step in arguments], [new[step] for step in results]
+        state = [(before and new[before], after and new[after]) for before, after in state]
         taken: set[Step] = set()
 
         def own(step: Step) -> Step:
@@ -74,12 +78,13 @@ class Executable:
         self._memory.bind(self._first_state + i, array)
 
     def fail(self, status: int, *arrays: Array) -> NoReturn:
-        raise_failure(self._checks[status - 1], self._memory, arrays)
+        tile, check = divmod(status, runtime.STATUS_PER_TILE)
+        raise_failure(self._checks[check - 1], tile, self._memory, arrays)
 
     def _allocate(self, tasks: list[Task], kept: list[View]) -> int:
         """Returns the bytes of scratch that each thread has."""
         arena = aligned((place(tasks, kept, ARENA),), np.uint8)
-        used = {view.buffer: view for task in tasks for view in task.reads}
+        used = {view.buffer: view for task in tasks for view in (*task.reads, *task.operands)}
         for buffer, view in used.items():
             if buffer.content is not None:
                 np.ndarray(buffer.content.shape, view.dtype, arena, buffer.offset)[...] = buffer.content
@@ -93,12 +98,12 @@ class Executable:
 
     def _link(self, tasks: list[Task], scratch: int) -> Callable[..., int]:
         everything = [inner for task in tasks for inner in task.with_inner()]
-        kernels = dict.fromkeys(task.kernel for task in everything if task.kernel)
-        texts = {kernel: kernel.text() for kernel in kernels}
+        kernels = {recipe: recipe.write() for recipe in dict.fromkeys(t.kernel for t in everything) if recipe}
+        texts = {recipe: kernel.text() for recipe, kernel in kernels.items()}
         names = {text: f"kernel{i}" for i, text in enumerate(dict.fromkeys(texts.values()))}
-        declarations = sorted({line for kernel in kernels for line in kernel.declarations})
+        declarations = sorted({line for kernel in kernels.values() for line in kernel.declarations})
         self._module = Module([*declarations, *[f"define i64 @{name}{text}" for text, name in names.items()]])
-        self._addresses = {kernel: self._module.address(names[text]) for kernel, text in texts.items()}
+        self._addresses = {recipe: self._module.address(names[text]) for recipe, text in texts.items()}
         code, tiled = self._encode(tasks), any(task.tiles for task in everything)
         del self._addresses
         return runtime.runner(
@@ -119,6 +124,8 @@ class Executable:
                     size, buffer = view.dtype.itemsize, view.buffer
                     assert buffer.base is not None
                     operands += buffer.base, buffer.offset + view.offset * size, view.per_tile * size
+                if task.move and operands[:3] == operands[3:]:
+                    continue
                 if task.step:
                     self._checks.append(task)
                 code += runtime.call_kernel(self._addresses[task.kernel], len(self._checks), operands)
@@ -139,7 +146,7 @@ def _write_back(lowering: Lowering, updates: Sequence[tuple[View, View]]) -> Non
         for view in task.writes:
             made.setdefault(view.buffer, time)
         last_read.update((view.buffer, time) for view in task.reads)
-        if task.step and task.step.op is not matmul:
+        if task.may_raise():
             safe = time + 1
     for new, home in updates:
         time, read = made[new.buffer], last_read.get(home.buffer, -1)

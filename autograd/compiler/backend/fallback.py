@@ -30,7 +30,7 @@ def _reader(view: View, weak: bool, memory: Memory) -> Callable[[Arrays], Value]
 
 def _operands(task: Task, memory: Memory) -> Callable[[Arrays], list[Value]]:
     assert task.step
-    readers = [_reader(view, arg.weak, memory) for view, arg in zip(task.reads, task.step.args)]
+    readers = [_reader(view, arg.weak, memory) for view, arg in zip(task.operands, task.step.args)]
     return lambda arrays: [read(arrays) for read in readers]
 
 
@@ -38,10 +38,12 @@ def _copies(values: list[Value]) -> list[Value]:
     return [value.copy()[()] if isinstance(value, np.ndarray) else value for value in values]
 
 
-def raise_failure(task: Task, memory: Memory, arrays: Arrays) -> NoReturn:
+def raise_failure(task: Task, tile: int, memory: Memory, arrays: Arrays) -> NoReturn:
     """After a kernel's check has failed, do the step again in Python, to raise the eager error."""
-    step, values = task.step, _copies(_operands(task, memory)(arrays))
+    step = task.step
     assert step
+    found = [memory.array(view, arrays, tile) for view in task.operands]
+    values = _copies([x.item() if arg.weak else x for x, arg in zip(found, step.args)])
     step.value(*values[1:]) if step.op is CHECK else step.op.forward(*values, **step.params)
     raise JitError("a check failed in compiled code")
 

@@ -73,7 +73,7 @@ class Vec:
 
     def choose(self, x: Any, y: Any) -> Vec:
         model = x if isinstance(x, Vec) else y
-        return self.new(f"select {self}, {model.like(x)}, {model.like(y)}", model.dtype)
+        return model.new(f"select {self}, {model.like(x)}, {model.like(y)}")
 
     def call(self, intrinsic: str, *others: Any) -> Vec:
         args = [self, *map(self.like, others)]
@@ -168,6 +168,9 @@ class Kernel:
             value = np.asarray(number).astype(dtype).item()
         literal = "0x" + struct.pack(">d", value).hex() if dtype.kind == "f" else int(value)
         return Vec(self, f"splat ({TYPES[dtype]} {literal})", dtype, lanes)
+
+    def lane_numbers(self, lanes: int) -> Vec:
+        return Vec(self, f"<{', '.join(f'i64 {lane}' for lane in range(lanes))}>", I64, lanes)
 
     def advance(self, pointer: str, dtype: DType, index: int | str, stride: int = 1) -> str:
         """`pointer` moved on by `index * stride` elements."""

@@ -8,14 +8,13 @@ from dataclasses import replace
 
 from ...program.rewrites import number
 from ...program.steps import Shape, Step
+from .axes import Axis, Cursor, shared_axes
 from .ir import F32, F64, I64, Kernel, Variable, Vec, blocks, combine_lanes
 from .machine import vector_bytes
-from .memory import Task, View
+from .memory import Recipe, Task, View, layouts
 from .operations import REDUCTIONS, TRANSCENDENTAL, compute, operand_dtypes
 
 UNROLL = 4  # vectors at a time through a transcendental function, so that their long chains overlap
-
-Axis = tuple[int, list[int]]  # its length, and each operand's stride along it
 
 
 def domain(step: Step) -> Shape:
@@ -33,30 +32,28 @@ def with_reduced_axes(view: View, step: Step) -> View:
     return replace(view, shape=tuple(shape), strides=tuple(strides))
 
 
-def _merged_axes(shape: Shape, views: Sequence[View]) -> list[Axis]:
-    """The axes to loop over: as few as the strides allow, and at least one."""
-    axes: list[Axis] = []
-    for n, *strides in zip(shape, *[view.strides_over(shape) for view in views]):
-        if n > 1 and axes and axes[-1][1] == [stride * n for stride in strides]:
-            axes[-1] = (axes[-1][0] * n, strides)
-        elif n > 1:
-            axes.append((n, strides))
-    return axes or [(1, [0] * len(views))]
-
-
 def loop_task(steps: Sequence[Step], reads: dict[Step, View], writes: dict[Step, View]) -> Task:
-    """Reductions among `writes` are added to what is there, unless the loop meets each entry only once."""
-    loop = _Loop(steps, reads, writes)
-    loop.nest(0, [loop.kernel.operand(i) for i in range(len(loop.views))], {})
-    in_place = not loop.reductions
-    work = math.prod(domain(steps[-1])) * len(steps)
-    return Task([*reads.values()], [*writes.values()], loop.kernel, in_place=in_place, work=work)
-
-
-def revisited(steps: Sequence[Step], reads: dict[Step, View], writes: dict[Step, View]) -> list[Step]:
-    """The reductions whose results must be filled with their starting value before the loop."""
-    loop = _Loop(steps, reads, writes)
-    return [step for step, i in loop.reductions.items() if loop.revisits(i)]
+    positions = {step: i for i, step in enumerate((*reads, *steps))}
+    outline = [
+        (step.op, step.dtype, step.params.get("axis"), step in writes)
+        + tuple(
+            [
+                (positions.get(arg, -1), arg.dtype, arg.weak, arg in positions or repr(number(arg)))
+                for arg in step.args
+            ]
+        )
+        for step in steps
+    ]
+    shape, views = domain(steps[-1]), [*reads.values(), *writes.values()]
+    recipe = Recipe((shape, *outline, layouts(views)), lambda: _Loop(steps, reads, writes).write())
+    in_place = not any(step.op in REDUCTIONS for step in writes)
+    return Task(
+        views[: len(reads)],
+        views[len(reads) :],
+        recipe,
+        in_place=in_place,
+        work=math.prod(shape) * len(steps),
+    )
 
 
 class _Loop:
@@ -76,7 +73,7 @@ class _Loop:
         chains = sum(step.op in TRANSCENDENTAL for step in steps)
         if 0 < chains <= UNROLL and math.prod(domain(steps[-1])) >= 4 * UNROLL * lanes:
             lanes *= UNROLL
-        *self.outer, self.inner = _merged_axes(domain(steps[-1]), self.views)
+        *self.outer, self.inner = shared_axes(domain(steps[-1]), self.views)
         self.row: Axis = (1, [0] * len(self.views))
         if self.outer and 2 * self.inner[0] <= lanes:
             self.row, self.inner = self.inner, self.outer.pop()
@@ -94,11 +91,21 @@ class _Loop:
     def offsets(self, i: int, rows: int) -> list[int]:
         return [r * self.inner[1][i] + c * self.row[1][i] for r in range(rows) for c in range(self.row[0])]
 
-    def moved(self, pointers: list[str], index: int | str, strides: list[int], times: int = 1) -> list[str]:
-        advance = self.kernel.advance
-        return [advance(p, v.dtype, index, s * times) for p, v, s in zip(pointers, self.views, strides)]
+    def write(self) -> Kernel:
+        start = Cursor.at_start(self.kernel, self.views)
+        for step, i in self.reductions.items():
+            if self.revisits(i):  # the loop adds to what is there
+                own, axes = (
+                    Cursor(self.kernel, [start.pointers[i]], [step.dtype]),
+                    shared_axes(self.views[i].shape, [self.views[i]]),
+                )
+                for cursor, [offsets] in own.in_vectors(axes, vector_bytes() // step.dtype.itemsize):
+                    identity = self.kernel.constant(REDUCTIONS[step.op][2], step.dtype, len(offsets))
+                    self.kernel.store(identity, cursor.pointers[0], offsets)
+        self.nest(0, start, {})
+        return self.kernel
 
-    def nest(self, depth: int, pointers: list[str], totals: dict[tuple[Step, int], Variable]) -> None:
+    def nest(self, depth: int, cursor: Cursor, totals: dict[tuple[Step, int], Variable]) -> None:
         kernel = self.kernel
         starting = [step for step, i in self.reductions.items() if self.level(i) == depth]
         for step in starting:
@@ -108,15 +115,21 @@ class _Loop:
         if depth < len(self.outer):
             count, strides = self.outer[depth]
             with kernel.loop(count) as index:
-                self.nest(depth + 1, self.moved(pointers, index, strides), totals)
+                self.nest(depth + 1, cursor.moved(index, strides), totals)
         else:
             for first, repeats, rows in self.blocks:
-                base = self.moved(pointers, first, self.inner[1])
-                fixed = {s: self.load(i, base, rows) for s, i in self.reads.items() if not self.inner[1][i]}
+                base = cursor.moved(first, self.inner[1])
+                fixed = {
+                    s: self.load(i, base.pointers, rows)
+                    for s, i in self.reads.items()
+                    if not self.inner[1][i]
+                }
                 with kernel.loop(repeats) as index:
-                    self.body(self.moved(base, index, self.inner[1], rows), rows, fixed, totals)
+                    self.body(base.moved(index, self.inner[1], rows).pointers, rows, fixed, totals)
         for step in starting:
-            self.finish(step, pointers, [(totals[step, rows].get(), rows) for _, _, rows in self.blocks])
+            self.finish(
+                step, cursor.pointers, [(totals[step, rows].get(), rows) for _, _, rows in self.blocks]
+            )
 
     def load(self, i: int, pointers: list[str], rows: int) -> Vec:
         return self.kernel.load(pointers[i], self.views[i].dtype, self.offsets(i, rows))

@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from ...ops.indexing import getitem
+from ...ops.linalg import matmul
 from ...ops.shape import reshape, transpose
 from ...program.steps import DType, Shape, Step
 from .ir import Kernel
@@ -42,8 +44,7 @@ class View:
 
     @staticmethod
     def whole(shape: Shape, dtype: DType, base: int | None = None) -> View:
-        strides = tuple(math.prod(shape[i + 1 :]) for i in range(len(shape)))
-        return View(Buffer(math.prod(shape) * dtype.itemsize, base), dtype, shape, strides)
+        return View(Buffer(math.prod(shape) * dtype.itemsize, base), dtype, shape, _c_strides(shape))
 
     @staticmethod
     def holding(array: Any) -> View:
@@ -53,34 +54,75 @@ class View:
         return view
 
     @property
-    def T(self) -> View:
-        return replace(self, shape=self.shape[::-1], strides=self.strides[::-1])
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def mT(self) -> View:
+        ndim = len(self.shape)
+        return self.transposed((*range(ndim - 2), ndim - 1, ndim - 2))
+
+    def _laid_out(self, shape: Iterable[int], strides: Iterable[int], shift: int = 0) -> View:
+        return View(self.buffer, self.dtype, tuple(shape), tuple(strides), self.offset + shift, self.per_tile)
+
+    def is_ordered(self) -> bool:
+        return all(n == 1 or a == b for n, a, b in zip(self.shape, self.strides, _c_strides(self.shape)))
+
+    def is_whole(self) -> bool:
+        """Whether it shows all of its buffer, in C order."""
+        return self.is_ordered() and self.size * self.dtype.itemsize == self.buffer.size and not self.per_tile
 
     def strides_over(self, shape: Shape) -> Shape:
         """The strides when broadcast to `shape`."""
         own = [stride if n > 1 else 0 for n, stride in zip(self.shape, self.strides)]
         return (0,) * (len(shape) - len(own)) + tuple(own)
 
-    def rearranged(self, move: Callable[[Any], Any]) -> View:
-        """The view that NumPy's `move` would give. It works on strides alone, so no memory is needed."""
-        before = np.lib.stride_tricks.as_strided(np.empty(1, np.uint8), self.shape, self.strides)
-        after = move(before)
-        shift = after.ctypes.data - before.ctypes.data if after.size else 0
-        return replace(self, shape=after.shape, strides=after.strides, offset=self.offset + shift)
+    def broadcast(self, shape: Shape) -> View:
+        return self._laid_out(shape, self.strides_over(shape))
+
+    def transposed(self, axes: Sequence[int]) -> View:
+        return self._laid_out([self.shape[i] for i in axes], [self.strides[i] for i in axes])
+
+    def reshaped(self, shape: Shape) -> View:
+        """Raises ValueError if that needs a copy."""
+        if self.is_ordered():
+            return self._laid_out(shape, _c_strides(shape))
+        outline = np.lib.stride_tricks.as_strided(np.empty(1, np.uint8), self.shape, self.strides)
+        return self._laid_out(shape, np.reshape(outline, shape, copy=False).strides)
 
     def indexed(self, index: Sequence[Any]) -> View:
-        key = (*index, ...) if not any(part is ... for part in index) else tuple(index)
-        return self.rearranged(lambda array: array[key])
+        """By integers, slices, None and an ellipsis."""
+        axes, shape, strides, shift = zip(self.shape, self.strides), [], [], 0
+        for part in spelled_out(index, len(self.shape)):
+            n, stride = (1, 0) if part is None else next(axes)
+            picked = range(n)[slice(None) if part is None else part]
+            if isinstance(picked, range):
+                shape.append(len(picked))
+                strides.append(picked.step * stride)
+                picked = picked.start if picked else 0
+            shift += picked * stride
+        return self._laid_out(shape, strides, shift)
 
     def seen_by(self, step: Step) -> View:
         """The result of a step that is a view. Raises ValueError for a reshape that needs a copy."""
         if step.op is getitem:
             return self.indexed(step.params["index"])
         if step.op is reshape:
-            return self.rearranged(lambda array: np.reshape(array, step.shape, copy=False))
-        if step.op is transpose:
-            return self.rearranged(lambda array: array.transpose(step.params["axes"]))
-        return replace(self, shape=step.shape, strides=self.strides_over(step.shape))
+            return self.reshaped(step.shape)
+        return self.transposed(step.params["axes"]) if step.op is transpose else self.broadcast(step.shape)
+
+
+def _c_strides(shape: Shape) -> Shape:
+    return tuple([math.prod(shape[i + 1 :]) for i in range(len(shape))])
+
+
+def spelled_out(index: Sequence[Any], ndim: int) -> list[Any]:
+    """`index` with a slice for each axis that it leaves out, or that its ellipsis stands for."""
+    missing = [slice(None)] * (ndim - sum([part is not None and part is not ... for part in index]))
+    for i, part in enumerate(index):
+        if part is ...:
+            return [*index[:i], *missing, *index[i + 1 :]]
+    return [*index, *missing]
 
 
 class Memory:
@@ -93,25 +135,35 @@ class Memory:
     def bind(self, base: int, array: Array) -> None:
         self._owners[base], self.bases[base] = array, array.ctypes.data
 
-    def array(self, view: View, arguments: Sequence[Array]) -> Array:
+    def array(self, view: View, arguments: Sequence[Array], tile: int = 0) -> Array:
         """What `view` shows during a call with these arrays."""
         size, base = view.dtype.itemsize, view.buffer.base
         assert base is not None
         if 0 in view.shape:
             return np.empty(view.shape, view.dtype)
         owner = self._owners[base] if base in self._owners else arguments[base - FIRST_ARGUMENT]
-        start = view.buffer.offset + view.offset * size
+        start = view.buffer.offset + (view.offset + tile * view.per_tile) * size
         return np.ndarray(view.shape, view.dtype, owner, start, [stride * size for stride in view.strides])
 
 
-@dataclass(eq=False)
+@dataclass(frozen=True, slots=True)
+class Recipe:
+    """How to write a kernel. Tasks whose recipes have equal keys share one, which is written once."""
+
+    key: Hashable
+    write: Callable[[], Kernel] = field(compare=False)
+
+
+@dataclass(eq=False, slots=True)
 class Task:
     """One call of a kernel, or of Python if it has none. A kernel's operands are `reads + writes`."""
 
     reads: list[View]
     writes: list[View]
-    kernel: Kernel | None = None
+    kernel: Recipe | None = None
     step: Step | None = None  # what Python carries out; for a kernel, what explains its failure
+    operands: Sequence[View] = ()  # those of `step`
+    move: bool = False  # a copy of a whole buffer, which is needless if the two can be one
     in_place: bool = False  # whether it may write over an operand that it reads through an equal view
     work: int = 0  # roughly, in elements
     tiles: list[tuple[int, list[Task]]] = field(default_factory=list)  # (how many, the tasks for each)
@@ -120,6 +172,9 @@ class Task:
         yield self
         for _, body in self.tiles:
             yield from body
+
+    def may_raise(self) -> bool:
+        return any(task.step and task.step.op is not matmul for task in self.with_inner())
 
     def may_replace(self, old: View, new: View) -> bool:
         """Whether `new`, which this task writes, may have the memory of `old`, which it reads."""
@@ -137,19 +192,37 @@ class Task:
         return True
 
 
+def layouts(views: Iterable[View]) -> Hashable:
+    """All that a kernel knows of its operands."""
+    return tuple([(view.dtype, view.shape, view.strides) for view in views])
+
+
+def kernel_task(
+    write: Callable[..., Kernel], reads: list[View], writes: list[View], *settings: Hashable, work: int = 0
+) -> Task:
+    """The task for the kernel `write(*settings, *reads, *writes)`."""
+    recipe = Recipe((write, settings, layouts(reads + writes)), partial(write, *settings, *reads, *writes))
+    return Task(reads, writes, recipe, work=work)
+
+
 def place(tasks: Sequence[Task], kept: Sequence[View], base: int) -> int:
     """Give offsets to the buffers that have none, using dead ones again. Returns the bytes needed."""
     last: dict[Buffer, int] = {}
     for time, task in enumerate(tasks):
-        last.update((view.buffer, time) for view in task.reads + task.writes)
+        last.update({view.buffer: time for view in (*task.reads, *task.writes, *task.operands)})
     last.update((view.buffer, len(tasks)) for view in kept)
     free: dict[int, list[int]] = defaultdict(list)
     dying: dict[int, list[tuple[int, int]]] = defaultdict(list)
     end = 0
     for time, views in enumerate([*(task.reads + task.writes for task in tasks), kept]):
+        if time < len(tasks) and tasks[time].move and views[1].buffer.base is None:
+            old = views[0].buffer
+            if old.base == base and (memory := (_padded(old), old.offset)) in dying[time]:
+                dying[time].remove(memory)
+                free[memory[0]].append(old.offset)  # the next to be taken
         for buffer in (view.buffer for view in views):
             if buffer.base is None:
-                size = -(-buffer.size // ALIGNMENT) * ALIGNMENT
+                size = _padded(buffer)
                 if free[size] and buffer.content is None and time < len(tasks):
                     buffer.offset = free[size].pop()
                 else:
@@ -160,6 +233,10 @@ def place(tasks: Sequence[Task], kept: Sequence[View], base: int) -> int:
         for size, offset in dying.pop(time, ()):
             free[size].append(offset)
     return end
+
+
+def _padded(buffer: Buffer) -> int:
+    return -(-buffer.size // ALIGNMENT) * ALIGNMENT
 
 
 def aligned(shape: Shape, dtype: Any) -> Any:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import operator
 from collections.abc import Callable, Sequence
-from typing import Any, Literal
+from typing import Any, Literal, NoReturn
 
 import numpy as np
 
@@ -15,16 +15,32 @@ from ...ops.indexing import ARRAY, getitem, scatter
 from ...ops.linalg import matmul
 from ...ops.logic import where
 from ...ops.reductions import amax, amin, every, some, total
+from ...ops.scans import prod
 from ...ops.shape import astype, broadcast_to, concatenate, reshape, transpose, truncate
+from ...ops.updates import setitem
 from ...program.rewrites import number
 from ...program.steps import CONSTANT, INPUT, DType, Step
 from . import elementary
 from .ir import BOOL, F32, F64, I64, TYPES, Vec
 
-MAX_PRODUCT_WORK = 2**26  # multiplications
-MAX_DOT_TERMS = 4096  # terms
+MAX_PRODUCT_WORK = 2**29  # multiplications; BLAS takes a larger product, in blocks for the cache
 
-Role = Literal["given", "view", "map", "reduce", "product", "pieces", "rows", "python"]
+Role = Literal["given", "view", "map", "reduce", "product", "pieces", "gather", "update", "factors", "python"]
+
+
+def _singular(*_: object, **__: object) -> NoReturn:
+    raise np.linalg.LinAlgError("Singular matrix")
+
+
+def _indefinite(*_: object, **__: object) -> NoReturn:
+    raise np.linalg.LinAlgError("Matrix is not positive definite")
+
+
+# Operations that only the back end has. Python runs one only to raise the error of a kernel that failed.
+PACK = Op("pack", NotImplemented)  # an array of the numbers that are its inputs
+CONTRACT = Op("contract", NotImplemented)  # a stack of products, added up along some of its axes
+LU = Op("lu", _indefinite)  # see factoring.py
+LU_SOLVE = Op("lu_solve", _singular)
 
 
 def _op(ufunc: np.ufunc) -> Op:
@@ -103,6 +119,7 @@ TRANSCENDENTAL = {_op(f) for f in (np.exp, np.expm1, np.log, np.log1p, np.logadd
 # operation: (kinds of dtype, how two parts combine, what it starts from)
 REDUCTIONS: dict[Op, tuple[str, Callable[[Vec, Vec], Vec], Any]] = {
     total: ("fi", operator.add, 0),
+    prod: ("fi", operator.mul, 1),
     amax: ("f", _maximum, -math.inf),
     amin: ("f", _minimum, math.inf),
     every: ("b", operator.and_, True),
@@ -133,19 +150,13 @@ def compute(step: Step, operands: Sequence[Vec]) -> Vec:
     return ELEMENTWISE[step.op][1](*map(Vec.to, operands, operand_dtypes(step)))
 
 
-def for_blas(product: Step) -> bool:
-    """BLAS cuts a large product into blocks for the cache, which also keeps a long sum accurate."""
-    inner = product.args[0].shape[1]
-    return product.size * inner > MAX_PRODUCT_WORK or inner > MAX_DOT_TERMS
-
-
 def is_view(step: Step) -> bool:
     if step.op is getitem:
-        return len(step.args) == 1 and _is_basic(step.params["index"])
+        return len(step.args) == 1 and is_basic(step.params["index"])
     return step.op in (reshape, transpose, broadcast_to)
 
 
-def _is_basic(index: Sequence[Any]) -> bool:
+def is_basic(index: Sequence[Any]) -> bool:
     return not any(part is ARRAY or isinstance(part, bool | np.bool_) for part in index)
 
 
@@ -165,12 +176,27 @@ def role(step: Step) -> Role:
         return "map" if working_dtype(step).kind in ELEMENTWISE[op][0] and not rounds else "python"
     if op in REDUCTIONS and step.dtype.kind in REDUCTIONS[op][0]:
         return "reduce"
-    if op is matmul and step.dtype.kind == "f" and all(len(arg.shape) == 2 for arg in args):
-        return "product"
-    if op is concatenate or (op is scatter and all(map(_is_basic, step.params["indices"]))):
-        return "pieces" if step.dtype.kind == "f" else "python"
-    if op is getitem and len(args) == 2 and args[1].dtype.kind == "i":
-        first, *rest = step.params["index"]
-        if first is ARRAY and all(part is ... or part == slice(None) for part in rest):
-            return "rows"
+    if op is CONTRACT or (op is matmul and step.dtype.kind == "f" and _are_matrices(step)):
+        return "product" if op is CONTRACT or step.size * args[0].shape[-1] <= MAX_PRODUCT_WORK else "python"
+    if op is LU or op is LU_SOLVE:
+        return "factors"
+    if op is PACK or (op is concatenate and step.dtype.kind != "b"):
+        return "pieces"
+    if op is scatter and step.dtype.kind == "f":
+        indices = step.params["indices"]
+        return "pieces" if _by_integers(args[len(indices) :], *indices) else "python"
+    if op is getitem and _by_integers(args[1:], step.params["index"]):
+        return "gather"
+    if op is setitem and _by_integers(args[2:], step.params["index"]):
+        return "update" if step.dtype.kind == "f" or args[1].dtype.kind != "f" else "python"
     return "python"
+
+
+def _are_matrices(product: Step) -> bool:
+    return all(arg.ndim > 1 and arg.dtype == product.dtype for arg in product.args)
+
+
+def _by_integers(arrays: Sequence[Step], *indices: Sequence[Any]) -> bool:
+    """Whether there is no mask in these indices."""
+    masks = [part for index in indices for part in index if isinstance(part, bool | np.bool_)]
+    return not masks and all(array.dtype.kind == "i" for array in arrays)

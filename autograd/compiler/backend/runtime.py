@@ -21,9 +21,10 @@ from .machine import Module
 from .memory import FIRST_ARGUMENT, SCRATCH
 from .team import Team
 
-RELEASE_GIL, MAX_OPERANDS, THREADS, SCRATCH_BYTES, BASES, ARGUMENTS, ARGUMENT_COUNT, HEADER = range(8)
+RELEASE_GIL, MAX_OPERANDS, THREADS, SCRATCH_BYTES, BASES, ARGUMENTS, ARGUMENT_COUNT, FAILED, HEADER = range(9)
 END, KERNEL, PYTHON, TILES, LOOP = range(5)
 RAISED = -1  # the status after an exception in Python
+STATUS_PER_TILE = 2**32  # what is added to the status of a kernel that fails in a tile
 
 Code = list[int]
 
@@ -43,7 +44,7 @@ def call_python(function: Callable[..., None]) -> Code:
 
 
 def share_tiles(count: int, each: Code, last: Code | None = None) -> Code:
-    """Run `each` for `count` tiles, and `last` for a shorter one, in any order. No kernel of theirs fails."""
+    """Run `each` for `count` tiles, and `last` for a shorter one, in any order."""
     return _instruction(TILES, count + (last is not None), count, len(each) + 1, *each, END, *last or (), END)
 
 
@@ -59,7 +60,7 @@ def _execute() -> Function:
     bases, operands = program[BASES], f.stack_array(program[MAX_OPERANDS])
     own_scratch, counter = program[SCRATCH_BYTES] * thread, Variable(first)
     with f.forever() as break_if:
-        instruction = Word(f, counter.get().name)
+        instruction = f.word(counter.get())
         kind = instruction[0]
         break_if(kind.equals(END))
         counter.set(instruction.at(instruction[1]))
@@ -84,6 +85,12 @@ def _control() -> Function:
     kind, bases = instruction[0], program[BASES]
     with f.when(kind.equals(TILES)):
         f.call("share", program, instruction, instruction[2], program[THREADS])
+        # After a failure, go through them again in order, so that the first one is there to be seen.
+        with f.each(program[FAILED] * instruction[2]) as tile:
+            status = f.call("tile", program, instruction, tile, 0)
+            with f.when(status.differs(0)):
+                program[FAILED] = 0
+                f.give(status)
     with f.when(kind.equals(LOOP)), f.each(instruction[2]) as turn:
         with f.each(instruction[3]) as i:
             cursor = instruction.at(i * 4 + 4)
@@ -106,7 +113,11 @@ def _tile() -> Function:
     program, instruction, tile, thread = f.args
     last = tile.equals(instruction[3])
     block = instruction.at(last.choose(instruction[4], 0) + 5)
-    f.call("execute", program, block, last.choose(0, tile), thread)
+    tile = f.word(last.choose(0, tile))
+    status = f.call("execute", program, block, tile, thread)
+    with f.when(status.differs(0)):
+        program.atomic("xchg", FAILED, 1)
+        f.give(status + tile * STATUS_PER_TILE)
     return f
 
 
@@ -146,5 +157,5 @@ def runner(
     """
     run, start_workers = _runtime()
     start_workers(threads)
-    header = [release_gil, operands, threads, scratch, bases.ctypes.data, 0, 0]
+    header = [release_gil, operands, threads, scratch, bases.ctypes.data, 0, 0, 0]
     return functools.partial(run, np.array([*header, *code, END], np.int64))

@@ -18,7 +18,7 @@ from ...program.rewrites import number
 from ...program.steps import CONSTANT, Step
 from .ir import F64, I32, I64, Kernel, Variable, Vec, combine_lanes
 from .machine import vector_bytes
-from .memory import Task, View
+from .memory import Recipe, Task, View
 from .operations import compute
 
 MIN_TABLE_STEPS = 600  # fewer scalar steps than this are compiled one by one
@@ -256,9 +256,8 @@ def scalar_task(steps: Sequence[Step], reads: dict[Step, View], writes: dict[Ste
     transfer(stores, inward=False)
 
     tables = [np.array(table.memory), np.array(table.code, I32), np.array(listed, I32)]
-    return Task(
-        [*map(View.holding, tables), *reads.values()], [*writes.values()], kernel, None, True, len(steps)
-    )
+    operands = [*map(View.holding, tables), *reads.values()]
+    return Task(operands, [*writes.values()], Recipe(kernel, lambda: kernel), in_place=True, work=len(steps))
 
 
 def _operands(kernel: Kernel, pointers: list[str], strides: Strides, i: int | str, lanes: int) -> list[Vec]:
@@ -285,7 +284,7 @@ def _along(
 
 def _dot(kernel: Kernel, lanes: int, strides: Strides, length: str, pointers: list[str]) -> None:
     total = Variable(kernel.constant(0, F64, lanes))
-    places = Vec(kernel, f"<{', '.join(f'i64 {j}' for j in range(lanes))}>", I64, lanes)
+    places = kernel.lane_numbers(lanes)
     with kernel.loop(_vectors(kernel, length, lanes)) as i:
         left = kernel.let(f"sub i64 {length}, {kernel.let(f'mul i64 {i}, {lanes}')}")
         limit = places.new(f"bitcast i64 {left} to <1 x i64>", I64, 1).pick([0] * lanes)

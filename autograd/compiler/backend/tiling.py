@@ -6,20 +6,28 @@ axis is kept per tile and summed in order, so that results do not depend on whic
 
 from __future__ import annotations
 
+import math
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from ...ops.indexing import getitem
+import numpy as np
+
+from ...ops.indexing import ARRAY, getitem, scatter
 from ...ops.linalg import matmul
 from ...ops.shape import reshape
-from ...program.steps import CALL, CHECK, Step
+from ...program.steps import CALL, CHECK, Shape, Step
+from .factoring import solving_width
+from .gathering import picked_axes
 from .loops import domain
-from .operations import TRANSCENDENTAL, Role, for_blas
+from .operations import CONTRACT, LU_SOLVE, TRANSCENDENTAL, Role
 
 MIN_TILED_AXIS = 1024
 MIN_TILED_WORK = 400_000  # elements of work
 MIN_PARALLEL_WORK = 150_000  # in one loop or product
+PARTS = 8  # into which one step is cut for the cores
+MAX_DOT_TERMS = 4096  # in one running sum of a product
+MAX_PARTIAL_SIZE = 2**18  # elements in the result of a product that is added up from parts
 TILE_BYTES = 32_768  # for the widest value in a tile
 MAX_TILED_WEIGHTS = 70_000  # elements in a product's other operand, which every tile reads again
 
@@ -37,14 +45,49 @@ class Region(NamedTuple):
     cuts: dict[Step, Cut]  # its steps, in order
 
 
+def _own_axes(shape: Shape, axis: int, args: Sequence[Step]) -> tuple[int | None, ...]:
+    """Each operand's axis that is this one of `shape` when broadcast, if it has the whole length."""
+    own = [axis - len(shape) + arg.ndim for arg in args]
+    return tuple(i if i >= 0 and arg.shape[i] == shape[axis] else None for i, arg in zip(own, args))
+
+
+def _product_cuts(step: Step) -> list[tuple[int, Cut]]:
+    """Each length along which a product can be cut, and how: the stack's, rows, columns and terms."""
+    (a, b), last = step.args, step.ndim - 1
+    stack = (*np.broadcast_shapes(a.shape[:-2], b.shape[:-2]), 0, 0)
+    return [
+        *[
+            (n, Cut(i if step.shape[i] == n else None, _own_axes(stack, i, step.args)))
+            for i, n in enumerate(stack[:-2])
+        ],
+        (a.shape[-2], Cut(last - 1, (a.ndim - 2, None))),
+        (b.shape[-1], Cut(last, (None, b.ndim - 1))),
+        (a.shape[-1], Cut(None, (a.ndim - 1, b.ndim - 2))),
+    ]
+
+
+def _gather_cut(step: Step, m: int) -> Cut | None:
+    table, *arrays = step.args
+    picks, (_, first) = (
+        np.broadcast_shapes(*[x.shape for x in arrays]),
+        picked_axes(step.params["index"], table.ndim),
+    )
+    return (
+        Cut(first + picks.index(m), (None, *_own_axes(picks, picks.index(m), arrays))) if m in picks else None
+    )
+
+
 def _cut(step: Step, role: Role, m: int, cuts: dict[Step, Cut]) -> Cut | None:
     args = step.args
     known = [cuts[arg].result if arg in cuts else None for arg in args]
     if role == "product":
-        (rows, inner), columns = args[0].shape, args[1].shape[1]
-        options = [(rows, Cut(0, (0, None))), (columns, Cut(1, (None, 1))), (inner, Cut(None, (1, 0)))]
-        small = rows * inner * columns // m <= MAX_TILED_WEIGHTS
-        return next((cut for n, cut in options if n == m and small), None)
+        cut = next((cut for n, cut in _product_cuts(step) if n == m), None)
+        whole = (
+            [x for x, axis in zip((step, *args), (cut.result, *cut.operands)) if axis is None] if cut else []
+        )
+        return cut if all(x.size <= MAX_TILED_WEIGHTS for x in whole) else None
+    if role == "gather":
+        return _gather_cut(step, m)
     if role == "view":
         axis = known[0]
         if axis is None or step.shape.count(m) != 1 or args[0].shape.count(m) != 1 or step.op is getitem:
@@ -58,16 +101,19 @@ def _cut(step: Step, role: Role, m: int, cuts: dict[Step, Cut]) -> Cut | None:
         lost = step.params["axis"]
         after = axis - (0 if step.params["keepdims"] else sum(other < axis for other in lost))
         return Cut(None if axis in lost else after, (axis,))
-    own = [axis - len(shape) + len(arg.shape) for arg in args]
-    return Cut(axis, tuple(i if i >= 0 and arg.shape[i] == m else None for i, arg in zip(own, args)))
+    return Cut(axis, _own_axes(shape, axis, args))
 
 
 def _work(step: Step, role: Role) -> int:
     if role == "product":
-        return step.size * step.args[0].shape[1] // 4
+        return math.prod(n for n, _ in _product_cuts(step)) // 4
     if role == "map":
         return step.size * (10 if step.op in TRANSCENDENTAL else 1)
-    return step.args[0].size if role == "reduce" else 0
+    if role == "pieces" and step.op is scatter:
+        return 4 * sum(arg.size for arg in step.args)
+    if step.op is LU_SOLVE:
+        return step.size * step.shape[-2] // 4
+    return step.args[0].size if role == "reduce" else 4 * step.size if role == "gather" else 0
 
 
 def _even_part(m: int, most: int, grain: int) -> int:
@@ -77,38 +123,74 @@ def _even_part(m: int, most: int, grain: int) -> int:
 
 
 def _tile(m: int, cuts: dict[Step, Cut]) -> int:
-    widest = max(x.size * x.dtype.itemsize // m for s in cuts for x in (s, *s.args) if m in x.shape)
-    products = any(step.op is matmul for step in cuts)
+    parts = [pair for s, cut in cuts.items() for pair in zip((s, *s.args), (cut.result, *cut.operands))]
+    widest = max(x.size * x.dtype.itemsize // m for x, axis in parts if axis is not None)
+    products = any(step.op in (matmul, CONTRACT) for step in cuts)
     most = min(max(TILE_BYTES // widest, 128 if products else 1), m // 4)
     return _even_part(m, most, 16 if most >= 16 else 1)
 
 
-def parallel_region(group: Sequence[Step], roles: dict[Step, Role]) -> Region | None:
-    """One large loop or product, cut into a few parts for the cores to share."""
-    step = group[0]
+def _parallel_product(step: Step) -> Region | None:
+    *stack, (m, by_rows), (n, by_columns), (k, by_terms) = _product_cuts(step)
+    summed = [(length, cut) for length, cut in (*stack, (k, by_terms)) if cut.result is None]
+    terms = math.prod(length for length, _ in summed)
+    length, cut = max(summed, key=lambda option: option[0])
+    if terms > MAX_DOT_TERMS and step.size <= MAX_PARTIAL_SIZE:  # which keeps a long sum accurate, too
+        return Region(
+            length,
+            _even_part(length, max(1, min(length * MAX_DOT_TERMS // terms, length // 8)), 1),
+            {step: cut},
+        )
+    kept = [(length, cut) for length, cut in stack if cut.result is not None and length > 1]
+    if kept and (best := next((option for option in kept if option[0] >= 8), kept[0]))[0] >= min(
+        8, max(m, n) // 32
+    ):
+        return _in_parts(best[0], 1, {step: best[1]})
+    if min(m, 128) <= n and m < 2 * n:
+        return _in_parts(n, 16, {step: by_columns})
+    return _in_parts(m, 16, {step: by_rows}, longest=m)
+
+
+def _in_parts(m: int, grain: int, cuts: dict[Step, Cut], longest: int = 0) -> Region | None:
+    most = min(-(-m // PARTS), longest or 64 * grain)
+    return Region(m, _even_part(m, most, grain), cuts) if m >= 2 * grain else None
+
+
+def _parallel_scatter(step: Step) -> Region | None:
+    """If many rows go to a small table, each part of them can have a table of its own."""
+    indices, m = step.params["indices"], sum(step.args[-1].shape[:1])
+    pieces, arrays = step.args[: len(indices)], step.args[len(indices) :]
     if (
-        not (step.shape or roles[step] == "reduce")
-        or sum(_work(s, roles[s]) for s in group) < MIN_PARALLEL_WORK
+        set(map(repr, indices)) != {repr((ARRAY,))}
+        or any(x.shape != (m,) for x in arrays)
+        or m < 16 * step.shape[0]
     ):
         return None
-    if roles[step] == "product":
-        if for_blas(step):
-            return None
-        rows, columns = step.shape
-        m, cut = (columns, Cut(1, (None, 1))) if columns >= min(rows, 128) else (rows, Cut(0, (0, None)))
-        cuts, grain = {step: cut}, 16
-    else:
-        m = next((n for n in domain(step) if n >= 16), 0)
-        if not m:
-            return None
-        cuts = {s: own for s in group if (own := _cut(s, roles[s], m, {}))}
-        grain = 16 if len(domain(step)) == 1 else 1
-    if m < 2 * grain:
+    if any(piece.shape != (m, *step.shape[1:]) for piece in pieces):
         return None
-    return Region(m, _even_part(m, min(-(-m // 8), 64 * grain), grain), cuts)
+    return Region(m, _even_part(m, -(-m // 4), 1), {step: Cut(None, (0,) * len(step.args))})
 
 
-def split(steps: Sequence[Step], roles: dict[Step, Role]) -> list[list[Step] | Region]:
+def parallel_region(group: Sequence[Step], roles: dict[Step, Role]) -> Region | None:
+    """One large loop or other step, cut into a few parts for the cores to share."""
+    step, role = group[0], roles[group[0]]
+    if role == "product":
+        long_sum = _work(step, role) * 4 > MAX_DOT_TERMS * step.size
+        return _parallel_product(step) if long_sum or _work(step, role) >= MIN_PARALLEL_WORK else None
+    if not (step.shape or role == "reduce") or sum([_work(s, roles[s]) for s in group]) < MIN_PARALLEL_WORK:
+        return None
+    if role == "pieces":
+        return _parallel_scatter(step)
+    if step.op is LU_SOLVE:
+        by_columns = Cut(step.ndim - 1, (None, step.args[1].ndim - 1))
+        return _in_parts(step.shape[-1], solving_width(), {step: by_columns})
+    shape = domain(step)
+    m = next((n for n in shape if n >= 16), 0)
+    cuts = {s: cut for s in group if m and (cut := _cut(s, roles[s], m, {}))}
+    return _in_parts(m, 16 if m == shape[-1] and m not in shape[:-1] else 1, cuts, m) if cuts else None
+
+
+def split(steps: Sequence[Step], roles: dict[Step, Role], lazy: set[Step]) -> list[list[Step] | Region]:
     """The steps in running order: stretches of ordinary ones, and regions that are tiled."""
     lengths: Counter[int] = Counter()
     for step in steps:
@@ -158,7 +240,11 @@ def split(steps: Sequence[Step], roles: dict[Step, Role]) -> list[list[Step] | R
         stages[stage[step]].append(step)
     parts: list[list[Step] | Region] = [[]]
     for now, group in sorted(stages.items(), reverse=True):
-        if now % 2 and sum(_work(step, roles[step]) for step in group) >= MIN_TILED_WORK:
+        # Loops that read pieces gain more by reading them where they are.
+        fused = not any(roles[step] == "product" for step in group) and any(
+            not lazy.isdisjoint(s.args) for s in group
+        )
+        if now % 2 and not fused and sum(_work(step, roles[step]) for step in group) >= MIN_TILED_WORK:
             inside = {step: cuts[step] for step in group}
             parts += [Region(m, _tile(m, inside), inside), []]
         else:

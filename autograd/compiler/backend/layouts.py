@@ -1,0 +1,79 @@
+"""Rules that spare copies, and let loops follow their operands' order in memory."""
+
+from __future__ import annotations
+
+import itertools
+
+import numpy as np
+
+from ...ops.indexing import scatter
+from ...ops.shape import broadcast_to, concatenate, transpose
+from ...program.rewrites import reshaped
+from ...program.rewriting import Rewrites
+from ...program.steps import Program, Step
+from .building import permuted, reduced
+from .operations import REDUCTIONS, role
+from .pieces import box_of
+
+RULES: Rewrites[Step] = Rewrites()
+
+
+def undone(program: Program, x: Step, axes: tuple[int, ...]) -> Step:
+    """What gives `x`, broadcast to that many axes, when it is transposed by `axes`."""
+    if not x.shape:
+        return x
+    back = np.argsort(axes).tolist()
+    shape = (1,) * (len(axes) - x.ndim) + x.shape
+    if x.op is broadcast_to:
+        shape = tuple(shape[i] for i in back)
+        return program.add(x.op, (undone(program, x.args[0], axes),), {"shape": shape}, shape, x.dtype)
+    return permuted(program, reshaped(program, x, shape), back)
+
+
+@RULES.on("elementwise")
+def transpose_after_map(program: Program, step: Step) -> Step | None:
+    """The result is laid out as its oldest large operand, so a gradient follows the value that it is of."""
+    large = [arg for arg in step.args if arg.shape == step.shape and arg.op is not broadcast_to]
+    if step.ndim < 3 or not large or role(step) != "map":
+        return None
+    oldest = min(large, key=lambda arg: (arg.args[0] if arg.op is transpose else arg).index)
+    if oldest.op is not transpose:
+        return None
+    axes, shape = oldest.params["axes"], oldest.args[0].shape
+    args = tuple(undone(program, arg, axes) for arg in step.args)
+    return permuted(program, program.add(step.op, args, step.params, shape, step.dtype), axes)
+
+
+@RULES.on(*REDUCTIONS)
+def transpose_after_reduction(program: Program, step: Step) -> Step | None:
+    x = step.args[0]
+    if x.op is not transpose or x.dtype != step.dtype or role(step) != "reduce":
+        return None
+    axes = x.params["axes"]
+    lost = tuple(sorted(axes[i] for i in step.params["axis"]))
+    if step.params["keepdims"]:
+        return permuted(program, reduced(program, step.op, x.args[0], lost, keepdims=True), axes)
+    kept = [axis for axis in axes if axis not in lost]
+    return permuted(
+        program, reduced(program, step.op, x.args[0], lost), [sorted(kept).index(i) for i in kept]
+    )
+
+
+@RULES.on(scatter)
+def partition_as_concatenation(program: Program, step: Step) -> Step | None:
+    """The gradients of slices that split an axis between them need no zeros and no additions."""
+    boxes = [box for index in step.params["indices"] if (box := box_of(index, step.shape))]
+    if len(boxes) != len(step.args) or role(step) != "pieces":
+        return None
+    cut = {axis for box in boxes for axis, span in enumerate(box) if len(span) != step.shape[axis]}
+    if len(cut) != 1 or any(x.size != np.prod([*map(len, box)]) for x, box in zip(step.args, boxes)):
+        return None
+    [axis] = cut
+    pairs = sorted(zip(boxes, step.args), key=lambda pair: pair[0][axis].start)
+    edges = list(itertools.accumulate((len(box[axis]) for box, _ in pairs), initial=0))
+    if edges != [*[box[axis].start for box, _ in pairs], step.shape[axis]] or any(
+        x.dtype != step.dtype for x in step.args
+    ):
+        return None
+    parts = tuple(reshaped(program, x, tuple(map(len, box))) for box, x in pairs)
+    return program.add(concatenate, parts, {"axis": axis}, step.shape, step.dtype)

@@ -54,6 +54,11 @@ class _OneCallAtATime:
         return False
 
 
+def explain(recording: Recording) -> str:
+    pieces = [piece for slot in recording.slots.values() for piece in slot.pieces()]
+    return Executable(recording.trace, recording.inputs, pieces, recording.results.steps).explanation
+
+
 def compiled_entry(recording: Recording) -> Entry:
     slots, results, free = list(recording.slots.values()), recording.results, recording.free
     pieces = [piece for slot in slots for piece in slot.pieces()]

@@ -6,13 +6,13 @@ import functools
 import sys
 from collections.abc import Callable
 from types import MethodType
-from typing import Any, ParamSpec, TypeVar, cast
+from typing import Any, ParamSpec, Protocol, TypeVar, cast
 
 from .calling import MISS
 from .programs import Programs
 
 P = ParamSpec("P")
-R = TypeVar("R")
+R = TypeVar("R", covariant=True)
 Function = Callable[..., Any]
 
 
@@ -29,6 +29,13 @@ class Compiled:
         out = self.programs.latest(args, kwargs)
         return self.programs.call(args, kwargs) if out is MISS else out
 
+    def explain(self, /, *args: Any, **kwargs: Any) -> str:
+        """What runs as native code for these arguments, and each step that does not, with the reason.
+
+        It traces one call, and then puts parameters, gradients and optimizers back as they were.
+        """
+        return self.programs.explain(args, kwargs)
+
     def __get__(self, instance: object, cls: type | None = None) -> Function:
         return self if instance is None else MethodType(self, instance)
 
@@ -41,6 +48,7 @@ class Compiled:
             return programs.call(args, kwargs) if out is MISS else out
 
         if vars(cls).get(name) is self:
+            vars(method)["explain"] = self.explain
             setattr(cls, name, functools.update_wrapper(method, programs.function, updated=()))
 
     def __repr__(self) -> str:
@@ -71,11 +79,20 @@ class Compiled:
         return unwrap
 
 
-def jit(function: Callable[P, R]) -> Callable[P, R]:
+class Jitted(Protocol[P, R]):
+    def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R: ...
+
+    def __get__(self, instance: object, cls: type | None = None) -> Function: ...
+
+    def explain(self, *args: P.args, **kwargs: P.kwargs) -> str: ...
+
+
+def jit(function: Callable[P, R]) -> Jitted[P, R]:
     """`function` as native code. It may be a whole training step: forward, `backward()` and the update.
 
     The first two calls with arguments of a kind run eagerly, and are traced. Later calls return what
     `function` would, to rounding. What cannot be compiled raises `JitError`.
+    `jit(f).explain(*args)` tells which steps are left to Python, and why.
     """
     if not callable(function):
         raise TypeError(f"jit takes a function, not a {type(function).__name__}")

@@ -18,7 +18,7 @@ from ..program.tracing import JitError, Traced, concrete
 from ..tensor import Tensor
 from ..tree import leaves
 from .arguments import Arguments
-from .calling import MISS, Call, Entry, compiled_entry, eager_entry
+from .calling import MISS, Call, Entry, compiled_entry, eager_entry, explain
 from .conditions import Guard
 from .guards import Guards
 from .outside import Watch
@@ -121,6 +121,21 @@ class Programs:
             except JitError:
                 watch.rewind()
                 raise
+
+    def explain(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> str:
+        arguments = Arguments(args, kwargs)
+        with TRACING, _without_collections():
+            guards = Guards(self.function, arguments.fixed(), None)
+            watch = Watch(self.function, guards)
+            try:
+                recording = Recording(watch, arguments, guards)
+            finally:
+                watch.rewind()
+                _forget_stand_ins(Guards(self.function, arguments.fixed(), guards))
+            try:
+                return explain(recording)
+            finally:
+                recording.undo()
 
     def _drop_dead_data(self, now: Guards) -> None:
         held = [entry.guards for entry in self.entries if entry.guards]

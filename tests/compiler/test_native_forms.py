@@ -26,14 +26,20 @@ def normal(*shapes, dtype=np.float64):
 
 
 @pytest.mark.parametrize(
-    "stack, n, wide", [((), 1, True), ((3,), 2, True), ((), 9, False), ((), 16, True), ((2,), 17, True), ((), 150, True)]
+    "stack, n, wide",
+    [((), 1, True), ((3,), 2, True), ((), 9, False), ((), 16, True), ((2,), 17, True), ((), 150, True)],
 )
 def test_linear_algebra(stack, n, wide, agrees, monkeypatch):
     monkeypatch.setattr(machine, "_has_wide_registers", lambda: wide)
 
     def f(a, b):
         solved = np.linalg.solve(a, b), np.linalg.solve(a.mT, b[:, 0]), np.linalg.inv(a)
-        return *solved, np.linalg.det(a / 4), *np.linalg.slogdet(a), np.linalg.cholesky(a @ a.mT + np.tri(n).T * np.eye(n))
+        return (
+            *solved,
+            np.linalg.det(a / 4),
+            *np.linalg.slogdet(a),
+            np.linalg.cholesky(a @ a.mT + np.tri(n).T * np.eye(n)),
+        )
 
     agrees(f, normal((*stack, n, n), (n, 37)), 1e-8)
 
@@ -71,7 +77,14 @@ def test_advanced_indices(key, agrees):
         picked = x[key(i, j)]
         return picked, Tensor(x).at[key(i, j)].add(picked).data, Tensor(x).at[key(i, j)].set(2 * picked).data
 
-    agrees(f, lambda: [rng.normal(size=(4, 5, 19)), rng.integers(-4, 4, (3, 1)), rng.integers(4, size=6, dtype=np.int32)])
+    agrees(
+        f,
+        lambda: [
+            rng.normal(size=(4, 5, 19)),
+            rng.integers(-4, 4, (3, 1)),
+            rng.integers(4, size=6, dtype=np.int32),
+        ],
+    )
 
 
 def test_forces_over_many_pairs(agrees, native):

@@ -9,15 +9,26 @@ from typing import NoReturn
 import numpy as np
 
 from ...fast.threads import MOST_THREADS, cores
-from ...ops.arithmetic import positive
 from ...program.steps import Program, Step
 from . import runtime
 from .expansions import expanded
+from .explaining import explanation
 from .fallback import in_python, raise_failure
 from .lowering import Lowering
 from .machine import Module
-from .memory import ARENA, FIRST_ARGUMENT, SCRATCH, Array, Buffer, Memory, Task, View, aligned, place
-from .operations import role
+from .memory import (
+    ARENA,
+    FIRST_ARGUMENT,
+    SCRATCH,
+    Array,
+    Memory,
+    Task,
+    View,
+    aligned,
+    overwritable,
+    place,
+)
+from .operations import with_own_memory
 
 GIL_RELEASE_WORK = 200_000  # elements of work, from which other Python threads get to run meanwhile
 
@@ -37,17 +48,9 @@ class Executable:
         program, new = expanded(program, [*arguments, *results, *filter(None, itertools.chain(*state))])
         arguments, results = [new[step] for step in arguments], [new[step] for step in results]
         state = [(before and new[before], after and new[after]) for before, after in state]
-        taken: set[Step] = set()
-
-        def own(step: Step) -> Step:
-            """`step`, or a copy of it if it has no memory to itself."""
-            if step in taken or role(step) in ("given", "view"):
-                step = program.unique(positive, (step,), step.form)
-            taken.add(step)
-            return step
-
-        state = [(before, after and own(after)) for before, after in state]
-        results = [own(step) for step in results]
+        owners = with_own_memory(program, [*results, *[after for _, after in state if after]])
+        results, afters = owners[: len(results)], iter(owners[len(results) :])
+        state = [(before, after and next(afters)) for before, after in state]
         passed = [step for step in (*arguments, *results) if step.shape]
         views = {step: View.whole(step.shape, step.dtype, i) for i, step in enumerate(passed, FIRST_ARGUMENT)}
         self._first_state = FIRST_ARGUMENT + len(passed)
@@ -61,14 +64,16 @@ class Executable:
             if not step.shape:
                 views[step] = View.holding(np.zeros((), step.dtype))  # so that it is never used for another
 
-        lowering = Lowering(views)
-        lowering.program(program.needed_for(taken), list(taken))
+        lowering = Lowering(itertools.count(self._first_state + len(state)))
+        lowering.views = views
+        lowering.program(program.needed_for(owners), owners)
         _write_back(
             lowering, [(views[after], home) for (_, after), home in zip(state, homes) if after and home]
         )
         numbers = [views[step] for step in (*arguments, *results) if not step.shape]
-        self._memory = Memory(self._first_state + len(state))
+        self._memory = Memory(next(lowering.free_bases))
         scratch = self._allocate(lowering.tasks, numbers)
+        self.explanation = explanation(lowering.tasks)
         self.numbers = [self._memory.array(view, ()).reshape(1) for view in numbers]
         self._checks: list[Task] = []  # the kernels that may fail; the first has status 1
         self._callbacks: list[Callable[..., None]] = []
@@ -83,17 +88,19 @@ class Executable:
 
     def _allocate(self, tasks: list[Task], kept: list[View]) -> int:
         """Returns the bytes of scratch that each thread has."""
-        arena = aligned((place(tasks, kept, ARENA),), np.uint8)
-        used = {view.buffer: view for task in tasks for view in (*task.reads, *task.operands)}
-        for buffer, view in used.items():
-            if buffer.content is not None:
-                np.ndarray(buffer.content.shape, view.dtype, arena, buffer.offset)[...] = buffer.content
-                buffer.content = None
-        scratch = max([place(body, [], SCRATCH) for task in tasks for _, body in task.tiles], default=0)
+        everything, size = [inner for task in tasks for inner in task.with_inner()], place(tasks, kept, ARENA)
+        for task in everything:
+            if task.loop:
+                size = place(task.loop.body, [], ARENA, size)
+        scratch = max([place(body, [], SCRATCH) for task in everything for _, body in task.tiles], default=0)
+        arena = aligned((size,), np.uint8)
+        for view in (view for task in everything for view in (*task.reads, *task.operands)):
+            if (content := view.buffer.content) is not None:
+                np.ndarray(content.shape, content.dtype, arena, view.buffer.offset)[...] = content
+                view.buffer.content = None
         self._memory.bind(ARENA, arena)
-        self._memory.bind(
-            SCRATCH, aligned((MOST_THREADS * scratch,), np.uint8)
-        )  # any worker may steal a tile
+        # Any worker may steal a tile, even one that was started for another program.
+        self._memory.bind(SCRATCH, aligned((MOST_THREADS * scratch,), np.uint8))
         return scratch
 
     def _link(self, tasks: list[Task], scratch: int) -> Callable[..., int]:
@@ -121,9 +128,7 @@ class Executable:
             if task.kernel:
                 operands: list[int] = []
                 for view in task.reads + task.writes:
-                    size, buffer = view.dtype.itemsize, view.buffer
-                    assert buffer.base is not None
-                    operands += buffer.base, buffer.offset + view.offset * size, view.per_tile * size
+                    operands += *view.address, view.per_tile * view.dtype.itemsize
                 if task.move and operands[:3] == operands[3:]:
                     continue
                 if task.step:
@@ -131,6 +136,10 @@ class Executable:
                 code += runtime.call_kernel(self._addresses[task.kernel], len(self._checks), operands)
             elif task.tiles:
                 code += runtime.share_tiles(task.tiles[0][0], *[self._encode(body) for _, body in task.tiles])
+            elif loop := task.loop:
+                pointers = [(p.buffer.base or 0, *p.start.address, p.step, p.mask) for p in loop.pointers]
+                self._memory.within.update(pointer[:2] for pointer in pointers)
+                code += runtime.loop(loop.rounds, pointers, self._encode(loop.body))
             else:
                 self._callbacks.append(in_python(task, self._memory))
                 code += runtime.call_python(self._callbacks[-1])
@@ -139,18 +148,10 @@ class Executable:
 
 def _write_back(lowering: Lowering, updates: Sequence[tuple[View, View]]) -> None:
     """Have each new value written straight to its home if the old one is dead by then, or else copied."""
-    made: dict[Buffer, int] = {}
-    last_read: dict[Buffer, int] = {}
-    safe = 0  # from here on nothing can raise
-    for time, task in enumerate(lowering.tasks):
-        for view in task.writes:
-            made.setdefault(view.buffer, time)
-        last_read.update((view.buffer, time) for view in task.reads)
-        if task.may_raise():
-            safe = time + 1
-    for new, home in updates:
-        time, read = made[new.buffer], last_read.get(home.buffer, -1)
-        if time >= safe and (read < time or (read == time and lowering.tasks[time].may_replace(home, new))):
+    # No state changes until the last step that can raise is over.
+    safe = max([time + 1 for time, task in enumerate(lowering.tasks) if task.may_raise()], default=0)
+    for (new, home), in_place in zip(updates, overwritable(lowering.tasks, updates, safe)):
+        if in_place:
             new.buffer.base = home.buffer.base
         else:
             lowering.copy(new, home)

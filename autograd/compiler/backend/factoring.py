@@ -112,8 +112,8 @@ def factor(n: int, pivoting: bool, view: View) -> Branching:
                     _substitute(a, panel, i * height, height, width, unit=True)
                 with kernel.each((side - left) / height) as i:
                     row = i * height + left
-                    for k, value in enumerate(_eliminated(a, panel, row, left, height, width)):
-                        panel.store(row + k, 0, value)
+                    for r, value in enumerate(_eliminated(a, panel, row, left, height, width)):
+                        panel.store(row + r, 0, value)
             with kernel.each((n - left < width).choose(n - left, width)) as column:
                 k = column + left
                 sign = _exchange(a, k, n, side) if pivoting else 1

@@ -7,12 +7,14 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ...ops.indexing import getitem
 from ...ops.linalg import matmul
+from ...ops.results import field as field_of
+from ...ops.results import whole_field
 from ...ops.shape import reshape, transpose
 from ...program.steps import DType, Shape, Step
 from .ir import Kernel
@@ -58,6 +60,12 @@ class View:
         return math.prod(self.shape)
 
     @property
+    def address(self) -> tuple[int, int]:
+        """Its base, and how many bytes after that it starts."""
+        assert self.buffer.base is not None
+        return self.buffer.base, self.buffer.offset + self.offset * self.dtype.itemsize
+
+    @property
     def mT(self) -> View:
         ndim = len(self.shape)
         return self.transposed((*range(ndim - 2), ndim - 1, ndim - 2))
@@ -95,18 +103,24 @@ class View:
         axes, shape, strides, shift = zip(self.shape, self.strides), [], [], 0
         for part in spelled_out(index, len(self.shape)):
             n, stride = (1, 0) if part is None else next(axes)
-            picked = range(n)[slice(None) if part is None else part]
-            if isinstance(picked, range):
+            if part is None or type(part) is slice:
+                picked = range(n)[part or slice(None)]
                 shape.append(len(picked))
                 strides.append(picked.step * stride)
-                picked = picked.start if picked else 0
-            shift += picked * stride
+                shift += picked.start * stride if picked else 0
+            else:
+                shift += range(n)[part] * stride
         return self._laid_out(shape, strides, shift)
 
     def seen_by(self, step: Step) -> View:
         """The result of a step that is a view. Raises ValueError for a reshape that needs a copy."""
         if step.op is getitem:
             return self.indexed(step.params["index"])
+        if step.op is field_of or step.op is whole_field:
+            start = self.offset * self.dtype.itemsize + (self.dtype.fields or {})[step.params["name"]][1]
+            return View(
+                self.buffer, step.dtype, step.shape, _c_strides(step.shape), start // step.dtype.itemsize
+            )
         if step.op is reshape:
             return self.reshaped(step.shape)
         return self.transposed(step.params["axes"]) if step.op is transpose else self.broadcast(step.shape)
@@ -131,6 +145,9 @@ class Memory:
     def __init__(self, places: int) -> None:
         self.bases = np.zeros(places, np.int64)
         self._owners: dict[int, Array] = {}
+        self.within: dict[
+            int, int
+        ] = {}  # for each pointer of a loop, the base of the memory that it moves in
 
     def bind(self, base: int, array: Array) -> None:
         self._owners[base], self.bases[base] = array, array.ctypes.data
@@ -141,8 +158,13 @@ class Memory:
         assert base is not None
         if 0 in view.shape:
             return np.empty(view.shape, view.dtype)
-        owner = self._owners[base] if base in self._owners else arguments[base - FIRST_ARGUMENT]
+        root = base
+        while root in self.within:
+            root = self.within[root]
+        owner = self._owners[root] if root in self._owners else arguments[root - FIRST_ARGUMENT]
         start = view.buffer.offset + (view.offset + tile * view.per_tile) * size
+        if root != base:
+            start += self.bases.item(base) - self.bases.item(root)
         return np.ndarray(view.shape, view.dtype, owner, start, [stride * size for stride in view.strides])
 
 
@@ -152,6 +174,21 @@ class Recipe:
 
     key: Hashable
     write: Callable[[], Kernel] = field(compare=False)
+
+
+class Pointer(NamedTuple):
+    """In each round of a loop, `buffer` is `(round & mask) * step` bytes after `start`."""
+
+    buffer: Buffer
+    start: View
+    step: int
+    mask: int
+
+
+class Loop(NamedTuple):
+    rounds: int
+    pointers: list[Pointer]
+    body: list[Task]
 
 
 @dataclass(eq=False, slots=True)
@@ -167,11 +204,14 @@ class Task:
     in_place: bool = False  # whether it may write over an operand that it reads through an equal view
     work: int = 0  # roughly, in elements
     tiles: list[tuple[int, list[Task]]] = field(default_factory=list)  # (how many, the tasks for each)
+    loop: Loop | None = None
 
     def with_inner(self) -> Iterator[Task]:
         yield self
         for _, body in self.tiles:
             yield from body
+        for task in self.loop.body if self.loop else ():
+            yield from task.with_inner()
 
     def may_raise(self) -> bool:
         return any(task.step and task.step.op is not matmul for task in self.with_inner())
@@ -192,6 +232,21 @@ class Task:
         return True
 
 
+def overwritable(tasks: Sequence[Task], updates: Sequence[tuple[View, View]], since: int = 0) -> list[bool]:
+    """For each (new, old), whether the tasks from `since` on may write the new value over the old."""
+    made: dict[Buffer, int] = {}
+    last_read: dict[Buffer, int] = {}
+    for time, task in enumerate(tasks if updates else ()):
+        for view in task.writes:
+            made.setdefault(view.buffer, time)
+        last_read.update((view.buffer, time) for view in task.reads)
+    times = [(made.get(new.buffer, -1), last_read.get(old.buffer, -1)) for new, old in updates]
+    return [
+        time >= since and (read < time or (read == time and tasks[time].may_replace(old, new)))
+        for (new, old), (time, read) in zip(updates, times)
+    ]
+
+
 def layouts(views: Iterable[View]) -> Hashable:
     """All that a kernel knows of its operands."""
     return tuple([(view.dtype, view.shape, view.strides) for view in views])
@@ -205,15 +260,14 @@ def kernel_task(
     return Task(reads, writes, recipe, work=work)
 
 
-def place(tasks: Sequence[Task], kept: Sequence[View], base: int) -> int:
-    """Give offsets to the buffers that have none, using dead ones again. Returns the bytes needed."""
+def place(tasks: Sequence[Task], kept: Sequence[View], base: int, end: int = 0) -> int:
+    """Give offsets to the buffers that have none, using dead ones again. Returns where they end."""
     last: dict[Buffer, int] = {}
     for time, task in enumerate(tasks):
         last.update({view.buffer: time for view in (*task.reads, *task.writes, *task.operands)})
     last.update((view.buffer, len(tasks)) for view in kept)
     free: dict[int, list[int]] = defaultdict(list)
     dying: dict[int, list[tuple[int, int]]] = defaultdict(list)
-    end = 0
     for time, views in enumerate([*(task.reads + task.writes for task in tasks), kept]):
         if time < len(tasks) and tasks[time].move and views[1].buffer.base is None:
             old = views[0].buffer

@@ -4,28 +4,32 @@ from __future__ import annotations
 
 import math
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
 from typing import Any, Literal, NoReturn
 
 import numpy as np
 
 from ...ops import NUMPY, Op
-from ...ops.arithmetic import add, multiply
+from ...ops.arithmetic import add, multiply, positive
 from ...ops.indexing import ARRAY, getitem, scatter
 from ...ops.linalg import matmul
 from ...ops.logic import where
 from ...ops.reductions import amax, amin, every, some, total
+from ...ops.results import field, whole_field
 from ...ops.scans import prod
 from ...ops.shape import astype, broadcast_to, concatenate, reshape, transpose, truncate
 from ...ops.updates import setitem
 from ...program.rewrites import number
-from ...program.steps import CONSTANT, INPUT, DType, Step
+from ...program.steps import CALL, CHECK, CONSTANT, INPUT, DType, Program, Step
 from . import elementary
 from .ir import BOOL, F32, F64, I64, TYPES, Vec
 
 MAX_PRODUCT_WORK = 2**29  # multiplications; BLAS takes a larger product, in blocks for the cache
 
-Role = Literal["given", "view", "map", "reduce", "product", "pieces", "gather", "update", "factors", "python"]
+Role = Literal[
+    "given", "view", "map", "reduce", "product", "pieces", "gather", "update", "factors", "loop", "python"
+]
 
 
 def _singular(*_: object, **__: object) -> NoReturn:
@@ -41,6 +45,21 @@ PACK = Op("pack", NotImplemented)  # an array of the numbers that are its inputs
 CONTRACT = Op("contract", NotImplemented)  # a stack of products, added up along some of its axes
 LU = Op("lu", _indefinite)  # see factoring.py
 LU_SOLVE = Op("lu_solve", _singular)
+LOOP = Op("loop", NotImplemented)  # `value` holds the steps that read its results, by their positions
+LOOP_RESULT = Op("loop_result", NotImplemented)
+
+
+@dataclass(frozen=True, eq=False)
+class LoopBody:
+    """Its inputs are the carries, a row of each of `xs`, and the rest. Its outputs are carries, then rows."""
+
+    program: Program
+    inputs: Sequence[Step]
+    outputs: Sequence[Step]
+    carries: int
+    xs: int
+    length: int
+    reverse: bool
 
 
 def _op(ufunc: np.ufunc) -> Op:
@@ -62,7 +81,7 @@ def _intrinsic(name: str) -> Callable[..., Vec]:
 
 
 # LLVM's names. Where the processor has no instruction, it calls the C library for each element.
-_INTRINSICS = {
+_INTRINSICS: dict[np.ufunc, str] = {
     **{np.absolute: "fabs", np.power: "pow", np.arctan2: "atan2"},
     **{np.arcsin: "asin", np.arccos: "acos", np.arctan: "atan"},
     **{f: f.__name__ for f in (np.sqrt, np.fabs, np.floor, np.ceil, np.rint, np.trunc, np.copysign)},
@@ -153,7 +172,7 @@ def compute(step: Step, operands: Sequence[Vec]) -> Vec:
 def is_view(step: Step) -> bool:
     if step.op is getitem:
         return len(step.args) == 1 and is_basic(step.params["index"])
-    return step.op in (reshape, transpose, broadcast_to)
+    return step.op in (reshape, transpose, broadcast_to, field, whole_field, LOOP_RESULT)
 
 
 def is_basic(index: Sequence[Any]) -> bool:
@@ -167,6 +186,8 @@ def role(step: Step) -> Role:
         return "map"  # the bulk of a scalar graph
     if op is INPUT or op is CONSTANT:
         return "given"
+    if op is LOOP:
+        return "loop"
     if is_view(step):
         return "view"
     if not all(x.dtype in TYPES and x.size for x in (step, *args)):
@@ -190,6 +211,22 @@ def role(step: Step) -> Role:
     if op is setitem and _by_integers(args[2:], step.params["index"]):
         return "update" if step.dtype.kind == "f" or args[1].dtype.kind != "f" else "python"
     return "python"
+
+
+def is_effect(step: Step) -> bool:
+    """Whether it must run in its turn, and even if its value is not used."""
+    return (
+        step.op is CALL or step.op is CHECK or (step.op is LOOP and bool(step.params["body"].program.effects))
+    )
+
+
+def with_own_memory(program: Program, steps: Iterable[Step]) -> list[Step]:
+    """Each step, or a copy of it if it has no memory to itself."""
+    owners: dict[Step, None] = {}
+    for step in steps:
+        shared = step in owners or role(step) in ("given", "view")
+        owners[program.unique(positive, (step,), step.form) if shared else step] = None
+    return list(owners)
 
 
 def _are_matrices(product: Step) -> bool:

@@ -101,14 +101,8 @@ def lazy_steps(steps: Sequence[Step], roles: dict[Step, Role], results: Iterable
     """The values made of pieces, and the slices of those, that only loops read."""
     lazy: set[Step] = set()
     for step in steps:
-        if (
-            roles[step] == "pieces"
-            and _has_few_boxes(step)
-            or step.op is getitem
-            and step.args[0] in lazy
-            and roles[step] == "view"
-            and _is_crop(step)
-        ):
+        cropped = roles[step] == "view" and step.op is getitem and step.args[0] in lazy and _is_crop(step)
+        if cropped or (roles[step] == "pieces" and _has_few_boxes(step)):
             lazy.add(step)
     lazy.difference_update(results)
     for step in reversed(steps if lazy else []):

@@ -48,9 +48,9 @@ def share_tiles(count: int, each: Code, last: Code | None = None) -> Code:
     return _instruction(TILES, count + (last is not None), count, len(each) + 1, *each, END, *last or (), END)
 
 
-def loop(rounds: int, cursors: Sequence[tuple[int, int, int, int]], body: Code) -> Code:
-    """A cursor `(place, base, offset, step)` sets a base address to `base + offset + round * step`."""
-    return _instruction(LOOP, rounds, len(cursors), *chain.from_iterable(cursors), *body, END)
+def loop(rounds: int, pointers: Sequence[Sequence[int]], body: Code) -> Code:
+    """A pointer `(place, base, offset, step, mask)` is set to `base + offset + (round & mask) * step`."""
+    return _instruction(LOOP, rounds, len(pointers), *chain.from_iterable(pointers), *body, END)
 
 
 def _execute() -> Function:
@@ -93,9 +93,9 @@ def _control() -> Function:
                 f.give(status)
     with f.when(kind.equals(LOOP)), f.each(instruction[2]) as turn:
         with f.each(instruction[3]) as i:
-            cursor = instruction.at(i * 4 + 4)
-            bases[cursor[0]] = bases[cursor[1]] + cursor[2] + cursor[3] * turn
-        status = f.call("execute", program, instruction.at(instruction[3] * 4 + 4), 0, 0)
+            pointer = instruction.at(i * 5 + 4)
+            bases[pointer[0]] = bases[pointer[1]] + pointer[2] + pointer[3] * (turn & pointer[4])
+        status = f.call("execute", program, instruction.at(instruction[3] * 5 + 4), 0, 0)
         with f.when(status.differs(0)):
             f.give(status)
     with f.when(kind.equals(PYTHON)):

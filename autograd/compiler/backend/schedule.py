@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 
-from ...program.steps import CALL, CHECK, Step
+from ...program.steps import Step
 from .loops import domain
-from .operations import Role, on_integers
+from .operations import Role, is_effect, on_integers
 from .scalars import MIN_TABLE_STEPS
 
 MAX_LOOP_STEPS = 96  # steps in a loop over arrays; beyond that, registers spill and compiling is slow
@@ -67,7 +67,7 @@ def _staged(steps: Sequence[Step], roles: dict[Step, Role]) -> list[list[Step]]:
                 (near if keys[arg] == key and roles[arg] == "map" else far).append(arg)
             elif (arg := source(arg, roles)) in stage:
                 far.append(arg)
-        if step.op is CALL or step.op is CHECK:
+        if is_effect(step):
             far += [effect] if effect else []
             effect = step
 
@@ -110,3 +110,9 @@ def _staged(steps: Sequence[Step], roles: dict[Step, Role]) -> list[list[Step]]:
         size = len(group) if key == () else MAX_LOOP_STEPS
         ordered += [group[i : i + size] for i in range(0, len(group), size or 1)]
     return ordered
+
+
+def operands_of(group: Iterable[Step]) -> dict[Step, None]:
+    """What the steps read besides each other, in order."""
+    members = set(group)
+    return dict.fromkeys([arg for step in group for arg in step.args if arg not in members])

@@ -13,18 +13,19 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...ops.indexing import ARRAY, getitem, scatter
+from ...ops.indexing import ARRAY, scatter
 from ...ops.linalg import matmul
-from ...ops.shape import reshape
-from ...program.steps import CALL, CHECK, Shape, Step
+from ...ops.shape import broadcast_to, reshape, transpose
+from ...program.steps import Shape, Step
 from .factoring import solving_width
 from .gathering import picked_axes
 from .loops import domain
-from .operations import CONTRACT, LU_SOLVE, TRANSCENDENTAL, Role
+from .operations import CONTRACT, LU_SOLVE, TRANSCENDENTAL, Role, is_effect
 
 MIN_TILED_AXIS = 1024
 MIN_TILED_WORK = 400_000  # elements of work
 MIN_PARALLEL_WORK = 150_000  # in one loop or product
+REARRANGING = (reshape, transpose, broadcast_to)  # the views that a tile can pass through
 PARTS = 8  # into which one step is cut for the cores
 MAX_DOT_TERMS = 4096  # in one running sum of a product
 MAX_PARTIAL_SIZE = 2**18  # elements in the result of a product that is added up from parts
@@ -90,7 +91,12 @@ def _cut(step: Step, role: Role, m: int, cuts: dict[Step, Cut]) -> Cut | None:
         return _gather_cut(step, m)
     if role == "view":
         axis = known[0]
-        if axis is None or step.shape.count(m) != 1 or args[0].shape.count(m) != 1 or step.op is getitem:
+        if (
+            axis is None
+            or step.shape.count(m) != 1
+            or args[0].shape.count(m) != 1
+            or step.op not in REARRANGING
+        ):
             return None
         kept = [n for n in step.shape if n != 1] == [n for n in args[0].shape if n != 1]
         return Cut(step.shape.index(m), (axis,)) if kept or step.op is not reshape else None
@@ -210,7 +216,7 @@ def split(steps: Sequence[Step], roles: dict[Step, Role], lazy: set[Step]) -> li
 
     # Stages count back from the end; the odd ones are tiled. Each step is as late as its uses allow.
     stage = dict.fromkeys(steps, 0)
-    effects = [step for step in steps if step.op in (CALL, CHECK)]
+    effects = [step for step in steps if is_effect(step)]
     earlier = dict(zip(effects[1:], effects))
     for step in reversed(steps):
         cut = cuts.get(step)
@@ -229,7 +235,7 @@ def split(steps: Sequence[Step], roles: dict[Step, Role], lazy: set[Step]) -> li
     first = max(stage.values()) + 2
     for step in filter(urgent.__contains__, steps):
         needs = [*step.args, *([earlier[step]] if step in earlier else [])]
-        now = min([stage[arg] for arg in needs if arg.args or arg.op in (CALL, CHECK)], default=first)
+        now = min([stage[arg] for arg in needs if arg.args or is_effect(arg)], default=first)
         if step not in cuts:
             stage[step] = now - now % 2
         elif roles[step] != "product" and all(arg not in cuts or stage[arg] % 2 == 0 for arg in needs):

@@ -14,6 +14,6 @@ def mark() -> int:
 
 def scope(out: object, label: str, start: int) -> None:
     """Have pictures draw a box round the steps, since the mark `start`, that led to `out`."""
-    for x in leaves(out):
+    for x in (out,) if type(out) is Tensor else leaves(out):
         if isinstance(x, Tensor) and x.cell.node.order > start:
             x.cell.node.scopes += ((label, start),)

@@ -19,6 +19,7 @@ def everything_is_huge(monkeypatch):
         for name, size in {
             "SMALL": 1,
             "SMALL_WRITTEN": 1,
+            "WORTH_SHOWING": 1,
             "LAID_OUT": 1,
             "HUGE": 2,
             "BLOCK": 4,

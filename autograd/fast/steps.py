@@ -58,7 +58,7 @@ def _apply(tensor: type[Any], plain: recording.Apply) -> recording.Apply:
     def apply(op: Op, args: Sequence[Any], params: Params) -> Any:
         if _mode() is not USUAL or op in unusual or type(op) is not Op:
             return plain(op, args, params)
-        values, inputs, requires_grad = [], [], False
+        values, inputs, requires_grad, largest = [], [], False, 0
         for arg in args:
             if isinstance(arg, tensor):
                 cell = arg.cell
@@ -66,8 +66,10 @@ def _apply(tensor: type[Any], plain: recording.Apply) -> recording.Apply:
                 if source is not None and not (type(source) is Following and source.is_current()):
                     return plain(op, args, params)
                 if type(value) is ndarray:
-                    if node.value is not value and (value.size >= recording.HUGE or node.op in unusual):
-                        return plain(op, args, params)
+                    if node.value is not value:
+                        largest = max(largest, value.size)
+                        if largest >= recording.HUGE or node.op in unusual:
+                            return plain(op, args, params)
                 elif not isinstance(value, generic):
                     return plain(op, args, params)
                 if cell.trail is not None:
@@ -96,7 +98,7 @@ def _apply(tensor: type[Any], plain: recording.Apply) -> recording.Apply:
         cell.source = cell.trail = cell.grad = None
         if op in VIEWS:
             recording.follow_up(out, op, args, params)
-        if (size := value.size) >= recording.HUGE:
+        if (size := value.size) > recording.WORTH_SHOWING or largest > recording.WORTH_SHOWING:
             recording.let_go(out, node, op)
         elif size > recording.SMALL:
             node.value, node.owner = Form(cell.held), weakref.ref(out)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from .base import RESULT, Value, define
-from .reductions import Axes, restore_axes
+from .reductions import Axes, amax, restore_axes, total
 from .shape import as_floats
 
 
@@ -18,21 +18,21 @@ def _softplus(z: Value) -> Value:
 
 def _shifted(z: Value, axis: Axes) -> Value:
     z = as_floats(z)
-    return z - z.max(axis, keepdims=True)
+    return z - amax(z, axis=axis, keepdims=True)
 
 
 def _softmax(z: Value, axis: Axes) -> Value:
     e = np.exp(_shifted(z, axis))
-    return e / e.sum(axis, keepdims=True)
+    return e / total(e, axis=axis, keepdims=True)
 
 
 def _log_softmax(z: Value, axis: Axes) -> Value:
     z = _shifted(z, axis)
-    return z - np.log(np.exp(z).sum(axis, keepdims=True))
+    return z - np.log(total(np.exp(z), axis=axis, keepdims=True))
 
 
 def _top(z: Value, axis: Axes) -> Value:
-    top = z.max(axis, keepdims=True) if z.size else z.sum(axis, keepdims=True)
+    top = amax(z, axis=axis, keepdims=True) if z.size else z.sum(axis, keepdims=True)
     return np.where(np.isfinite(top), top, 0)  # inf - inf would be NaN
 
 
@@ -40,15 +40,15 @@ def _top(z: Value, axis: Axes) -> Value:
 def _weights(z: Value, axis: Axes) -> Value:
     z = as_floats(z)
     e = np.exp(z - _top(z, axis))
-    total = e.sum(axis, keepdims=True)
-    return e / (total + (total == 0))
+    whole = total(e, axis=axis, keepdims=True)
+    return e / (whole + (whole == 0))
 
 
 @np.errstate(divide="ignore", over="ignore")
 def _logsumexp(z: Value, axis: Axes, keepdims: bool) -> Value:
     z = as_floats(z)
     top = _top(z, axis)
-    out = np.log(np.exp(z - top).sum(axis, keepdims=keepdims))
+    out = np.log(total(np.exp(z - top), axis=axis, keepdims=keepdims))
     return out + top.reshape(out.shape)
 
 
@@ -66,14 +66,17 @@ relu = define(
 )
 softplus = define("softplus", _softplus, lambda g, a, z: g * sigmoid(z), kind="elementwise", composite=True)
 softmax = define(
-    "softmax", _softmax, lambda g, a, z, axis: a * (g - (g * a).sum(axis, keepdims=True)), composite=True
+    "softmax",
+    _softmax,
+    lambda g, a, z, axis: a * (g - total(g * a, axis=axis, keepdims=True)),
+    composite=True,
 )
 # As softmax, but a row that is all -inf gives zeros: none of its entries is possible.
 masked_softmax = define("masked_softmax", _weights, *softmax.rules, symbol="softmax", composite=True)
 log_softmax = define(
     "log_softmax",
     _log_softmax,
-    lambda g, out, z, axis: g - np.exp(out) * g.sum(axis, keepdims=True),
+    lambda g, out, z, axis: g - np.exp(out) * total(g, axis=axis, keepdims=True),
     composite=True,
 )
 logsumexp = define(

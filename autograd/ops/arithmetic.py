@@ -8,7 +8,7 @@ import operator
 import numpy as np
 
 from ..fast import kernels
-from .base import INPUTS, NOTHING, RESULT, Op, Value, define, elementwise, zero
+from .base import EVERYTHING, INPUTS, NOTHING, RESULT, THE_OTHER, Op, Value, define, elementwise, zero
 
 add = elementwise(
     np.add,
@@ -32,7 +32,7 @@ multiply = elementwise(
     lambda g, out, x, y: g * x,
     forward=operator.mul,
     symbol="*",
-    saves=INPUTS,
+    saves=THE_OTHER,
 )
 divide = elementwise(
     np.divide,
@@ -40,6 +40,7 @@ divide = elementwise(
     lambda g, out, x, y: -g * out / y,
     forward=operator.truediv,
     symbol="/",
+    saves=(THE_OTHER[0], EVERYTHING),
 )
 negative = elementwise(np.negative, lambda g, out, x: -g, forward=operator.neg, symbol="-", saves=NOTHING)
 positive = elementwise(np.positive, lambda g, out, x: g, forward=lambda x: x, symbol="+", saves=NOTHING)
@@ -64,7 +65,9 @@ def _as_wide_as(out: Value, x: Value) -> Value:
     return x if type(x) in (int, float, bool) or x.dtype == out.dtype else x.astype(out.dtype)
 
 
-power: Op = elementwise(np.power, _power_base, _power_exponent, forward=kernels.power, symbol="**")
+power: Op = elementwise(
+    np.power, _power_base, _power_exponent, forward=kernels.power, symbol="**", saves=(INPUTS, EVERYTHING)
+)
 floor_divide = elementwise(np.floor_divide, zero, zero, symbol="//")
 remainder = elementwise(
     np.remainder, lambda g, out, x, y: g, lambda g, out, x, y: -g * np.floor_divide(x, y), symbol="%"

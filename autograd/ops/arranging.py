@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
-from .base import Recorder, Unsupported, Value, implements
+from .base import NOTHING, Op, Recorder, Unsupported, Value, define, implements
 from .indexing import getitem, scatter
 from .reductions import axes_of
 from .selection import one_axis
@@ -108,15 +108,31 @@ implements(np.flipud, view=True)(lambda m: _flip(m, 0))
 implements(np.fliplr, view=True)(lambda m: _flip(m, 1))
 
 
+def _rolled(a: Value, shift: int, axis: int) -> Value:
+    cut = -shift % (a.shape[axis] or 1)
+    return np.concatenate([a[along(axis, slice(cut, None))], a[along(axis, slice(cut))]], axis)
+
+
+roll: Op = define(
+    "roll",
+    _rolled,
+    lambda g, out, a, shift, axis: roll(g, shift=-shift, axis=axis),
+    kind="move",
+    composite=True,
+    spelling="np.roll",
+    saves=NOTHING,
+)
+
+
 @implements(np.roll)
 def _roll(a: Value, shift: Any, axis: Any = None) -> Value:
     if axis is None:
         return reshaped(_roll(reshaped(a, (a.size,)), shift, 0), a.shape)
-    for step, i in np.broadcast(as_shape(shift), as_shape(axis)):
-        i = normalize_axis_index(i, a.ndim)
-        cut = -int(step) % (a.shape[i] or 1)
-        ends = [getitem(a, index=along(i, part)) for part in (slice(cut, None), slice(cut))]
-        a = concatenate(*ends, axis=i)
+    steps = (
+        [(shift, axis)] if type(shift) is type(axis) is int else np.broadcast(as_shape(shift), as_shape(axis))
+    )
+    for step, i in steps:
+        a = roll(a, shift=int(step), axis=normalize_axis_index(i, a.ndim))
     return a
 
 

@@ -21,6 +21,7 @@ NO_PARAMS: Params = {}
 
 # What an operation's rules need the values of, among (result, *inputs). Of the rest they get shape and dtype.
 EVERYTHING, NOTHING, RESULT, INPUTS = slice(None), slice(0), slice(1), slice(1, None)
+THE_OTHER = (slice(2, 3), slice(1, 2))  # for each of two rules, the input that is not its own
 
 
 class Unsupported(TypeError):
@@ -63,7 +64,7 @@ class Op:
     `kind` is "move" if entries are only copied about, and "sum" if they are also added up.
     `composite` says that `forward` is itself written in operations, so that a reader may look inside it.
     `spelling` is the library function that takes the same arguments, such as "np.linalg.inv".
-    `saves` is what its rules need of a large result and inputs. For several results, see results.py.
+    `saves` is what its rules, or each, need of large values. For several results, see results.py.
     """
 
     def __init__(
@@ -76,7 +77,7 @@ class Op:
         kind: Kind = "other",
         composite: bool = False,
         spelling: str | None = None,
-        saves: slice = EVERYTHING,
+        saves: slice | tuple[slice, ...] = EVERYTHING,
     ) -> None:
         self.name = name
         self.forward = forward

@@ -122,9 +122,11 @@ class Scattered(Share):
 
     def force(self) -> Value:
         if self.pieces:
-            out = scatter(*self.pieces, *self.arrays, indices=tuple(self.indices), shape=self.shape)
-            self.rest = out if self.rest is None else out + self.rest
-            self.pieces, self.indices, self.arrays, self.held = [], [], [], 0
+            rest, self.rest = self.rest, None
+            if not (type(rest) is np.ndarray and self.add_to(out := rest.copy())):
+                out = scatter(*self.pieces, *self.arrays, indices=tuple(self.indices), shape=self.shape)
+                out = out if rest is None else out + rest
+            self.rest, self.pieces, self.indices, self.arrays, self.held = out, [], [], [], 0
         return self.rest
 
     def add_to(self, array: Value) -> bool:

@@ -38,6 +38,7 @@ Apply = Callable[[Op, Sequence[object], Params], "Tensor"]
 # nodes, so that a running total does not grow for ever.
 HISTORY = 300
 GRAPH = HISTORY // 3  # what a graph with gradients counts for, as it may keep much more alive
+WORTH_SHOWING = 4096  # entries: for pictures, a value up to this size is saved even if no rule needs it
 SMALL_WRITTEN = 64  # entries: each version of a larger array that is filled bit by bit is let go
 WRITES = (setitem, IN_PLACE)
 FOLLOWED_UP = frozenset({*VIEWS, *ORIGINS, field})
@@ -154,15 +155,17 @@ def let_go(out: Tensor, node: Node, op: Op) -> None:
     filling = op in WRITES and node.inputs and 8 * getattr(node.inputs[1].value, "size", 1) < value.size
     if value.size > (SMALL_WRITTEN if filling else SMALL):
         node.value, node.owner = Form(value), weakref.ref(out)
-    if node.saved and op.saves is not EVERYTHING and not MODE.get().saving_all:
-        steps, saved = (node, *node.inputs), list(node.saved)
-        needed = range(len(saved))[op.saves]
-        for i, step in enumerate(steps):
-            # Pictures show values of middling size, so those stay until the backward pass.
-            if (
-                i not in needed
-                and type(step.value) is Form
-                and (step.value.size >= HUGE or step.op in WRITES)
-            ):
-                saved[i] = step.value
-        node.saved = tuple(saved)
+    if (saved := node.saved) and op.saves is not EVERYTHING and not MODE.get().saving_all:
+        steps = (node, *node.inputs)
+        lean = [step.value if _is_burden(step) else x for step, x in zip(steps, saved)]
+        if isinstance(op.saves, slice):
+            lean[op.saves] = saved[op.saves]
+        else:
+            for source, needed in zip(node.inputs, op.saves):
+                if source.requires_grad:
+                    lean[needed] = saved[needed]
+        node.saved = tuple(lean)
+
+
+def _is_burden(node: Node) -> bool:
+    return type(node.value) is Form and (node.value.size > WORTH_SHOWING or node.op in WRITES)

@@ -13,6 +13,8 @@ MANY = 256  # entries, below which NumPy's own function is as quick
 SHORT_AXIS = 32  # NumPy's reductions pay about 20 ns for each row, which a short one does not repay
 LONG_SUM = 4096  # terms, above which NumPy's pairwise sum is the more accurate
 
+_add_up: Any = np.add.reduce
+
 
 def power(x: Any, y: Any) -> Any:
     """`x ** y`. For a whole exponent above 2, NumPy takes ten times as long as multiplying does."""
@@ -34,7 +36,8 @@ def _ones(n: int, dtype: np.dtype[Any]) -> NDArray[Any]:
 
 def total(x: Any, axis: tuple[int, ...], keepdims: bool = False) -> Any:
     """`x.sum(axis)`. Over the first or the last axes it is a product with ones, which BLAS does quickly."""
-    if type(x) is np.ndarray and 0 < len(axis) < x.ndim and x.dtype.char in "fd" and x.flags.c_contiguous:
+    is_plain = type(x) is np.ndarray and type(axis) is tuple and x.dtype.char in "fd" and x.flags.c_contiguous
+    if is_plain and 0 < len(axis) < x.ndim:
         count = len(axis)
         if axis[0] == x.ndim - count and x.size >= MANY:
             shape, n = x.shape[:-count], math.prod(x.shape[-count:])
@@ -46,7 +49,7 @@ def total(x: Any, axis: tuple[int, ...], keepdims: bool = False) -> Any:
             if n < x.size:  # NumPy adds such rows one by one too
                 out = (_ones(n, x.dtype) if n <= LONG_SUM else np.ones(n, x.dtype)).dot(x.reshape(n, -1))
                 return out.reshape((1,) * count + shape if keepdims else shape)
-    return np.add.reduce(x, axis, keepdims=keepdims)
+    return _add_up(x, axis, keepdims=keepdims)
 
 
 def extreme(ufunc: np.ufunc, x: Any, axis: tuple[int, ...], keepdims: bool = False) -> Any:

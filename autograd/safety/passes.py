@@ -66,7 +66,7 @@ class Shortcut(Node):
 def careful(shares: Shares, lift: Lift | None = None) -> Shares:
     """`shares` for any node and any form of gradient. The rules get what `lift` makes of each value."""
 
-    def step(node: Node, g: Array, wanted: Gradients) -> Iterable[tuple[Node, Array]]:
+    def step(node: Node, g: Value, wanted: Gradients) -> Iterable[tuple[Node, Array]]:
         op = node.op
         if op is None:
             return ()

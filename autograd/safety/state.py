@@ -140,7 +140,7 @@ class Stateful(Writable):
         return source.view if type(source) is Following else None
 
     def _follow(self, view: View | None) -> None:
-        self.cell.source = view and Following(view)
+        self.cell.source = Following(view) if view else None
 
     def _layout(self) -> Value:
         value = self._value()

@@ -19,6 +19,7 @@ from ..ops.functions import log, log1p
 from ..ops.likelihood import log_loss, logit_loss
 from ..ops.norms import hypot, norm
 from ..ops.reductions import total
+from ..ops.statistics import std, var
 from .trails import KINKS, Trail, frozen, is_scaling, trail_of
 
 if TYPE_CHECKING:
@@ -74,7 +75,7 @@ def _kink(x: Value) -> Trail | None:
 def _squared(first: Trail, second: Trail) -> Tensor:
     """The product of two values with one origin, which is squared without its root or its absolute value."""
     x, *others = first.args
-    out = square(x)
+    out = var(x, **first.params) if first.origin is std else square(x)
     if first.origin is norm:
         out = total(out, **first.params)
     elif first.origin is hypot:

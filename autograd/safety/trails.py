@@ -19,6 +19,7 @@ from ..ops.functions import absolute, fabs
 from ..ops.indexing import getitem
 from ..ops.norms import hypot, norm
 from ..ops.shape import astype, broadcast_to, full_like, reshape, transpose
+from ..ops.statistics import std
 from ..values import NUMBERS, as_value
 from .cells import leaf
 from .state import Stateful
@@ -27,7 +28,7 @@ if TYPE_CHECKING:
     from ..tensor import Tensor
 
 PROBABILITIES = frozenset({sigmoid, softmax})
-KINKS = frozenset({absolute, fabs, hypot, norm})
+KINKS = frozenset({absolute, fabs, hypot, norm, std})
 ORIGINS = PROBABILITIES | KINKS
 MOST_STEPS = 8  # after the origin; a limit, so that a loop does not pile them up
 

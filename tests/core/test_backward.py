@@ -142,8 +142,8 @@ def test_a_running_total_without_gradients_stays_small():
 
 
 def test_a_loop_over_entries_fills_in_one_array(monkeypatch):
-    calls, forward = [], indexing.scatter.forward
-    monkeypatch.setattr(indexing.scatter, "forward", lambda *a, **k: calls.append(1) or forward(*a, **k))
+    calls, add_pieces = [], indexing._add_pieces
+    monkeypatch.setattr(indexing, "_add_pieces", lambda *a, **k: calls.append(1) or add_pieces(*a, **k))
     close(gradient(lambda x: sum(v * v for v in x) + x.sum(), np.arange(500)), 2.0 * np.arange(500) + 1)
     assert len(calls) == 1
 

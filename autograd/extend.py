@@ -9,9 +9,13 @@ from .libraries import register_library
 from .ops import Operand, Value
 from .ops.activations import log_softmax, masked_softmax, relu, sigmoid, softmax, softplus
 from .ops.arithmetic import add, divide
+from .ops.convolution import conv, conv_transposed
 from .ops.functions import exp
+from .ops.gaussian import normal_cdf
 from .ops.likelihood import class_loss, log_loss, logit_loss
 from .ops.linalg import linear
+from .ops.normalization import moments, normalize
+from .ops.pooling import max_pool, sum_pool
 from .ops.reductions import total
 from .safety.cells import Cell
 from .safety.hosts import Host, check
@@ -27,6 +31,8 @@ __all__ = [
     "Operand",
     "check",
     "class_loss",
+    "conv",
+    "conv_transposed",
     "differentiating",
     "linear",
     "log_loss",
@@ -34,6 +40,10 @@ __all__ = [
     "logit_loss",
     "mark",
     "masked_softmax",
+    "max_pool",
+    "moments",
+    "normal_cdf",
+    "normalize",
     "peek",
     "read",
     "register_library",
@@ -43,6 +53,7 @@ __all__ = [
     "softmax",
     "softplus",
     "squashed_by",
+    "sum_pool",
     "varies",
     "write",
 ]

@@ -23,9 +23,9 @@ def network():
     return nn.MLP([3, 4, 3], "tanh", rng=0)
 
 
-def with_weight(x):
+def with_weight(x, layer=None):
     """A layer whose weight is the argument."""
-    layer = nn.Linear(3, 4, rng=0)
+    layer = layer or nn.Linear(3, 4, rng=0)
     layer.weight = x if isinstance(x, Tensor) else nn.Parameter(x)
     return layer
 
@@ -73,6 +73,34 @@ DIFFERENTIABLE = {
     "autograd.scan": lambda x: autograd.scan(lambda c, row: (np.sin(c) * row, c), x[0], x)[1],
     "autograd.value_and_grad": lambda x: sum(autograd.value_and_grad(cubes)(x)),
     "autograd.vjp": lambda x: autograd.vjp(np.sin, x)[1](x**2)[0],
+    "nn.AdaptiveAvgPool2d": lambda x: nn.AdaptiveAvgPool2d((3, 2))(x[None]),
+    "nn.AvgPool2d": lambda x: nn.AvgPool2d(2, 1, 1)(x[None]),
+    "nn.BatchNorm1d": lambda x: nn.BatchNorm1d(3)(x),
+    "nn.BatchNorm2d": lambda x: nn.BatchNorm2d(2)(x.reshape(2, 2, 1, 3)),
+    "nn.Conv1d": lambda x: nn.Conv1d(4, 2, 2, rng=0)(x),
+    "nn.Conv2d": lambda x: nn.Conv2d(1, 2, 2, rng=0)(x[None]),
+    "nn.ConvTranspose2d": lambda x: nn.ConvTranspose2d(1, 2, 2, 2, rng=0)(x[None]),
+    "nn.Embedding": lambda x: with_weight(x, nn.Embedding(4, 3))(LABELS),
+    "nn.Flatten": nn.Flatten(0),
+    "nn.GELU": nn.GELU(),
+    "nn.Identity": nn.Identity(),
+    "nn.LayerNorm": lambda x: nn.LayerNorm(3)(x),
+    "nn.MaxPool2d": lambda x: nn.MaxPool2d(2, 1)(x[None]),
+    "nn.MultiheadAttention": lambda x: nn.MultiheadAttention(3, 1, rng=0)(
+        x, x, x, x[:, 0], attn_mask=x @ x.T
+    )[0],
+    "nn.SiLU": nn.SiLU(),
+    "nn.avg_pool2d": lambda x: nn.avg_pool2d(x[None], 2, ceil_mode=True),
+    "nn.conv1d": lambda x: nn.conv1d(x, x.T[:, :, None], x[0]),
+    "nn.conv2d": lambda x: nn.conv2d(x[None], x[None, None, :2], x[0, :1], padding="same"),
+    "nn.gelu": lambda x: nn.gelu(x, "tanh"),
+    "nn.layer_norm": lambda x: nn.layer_norm(x, 3, x[0], x[1]),
+    "nn.max_pool2d": lambda x: nn.max_pool2d(x[None], 2),
+    "nn.one_hot": lambda x: x * nn.one_hot(x.argmax(1), 3),
+    "nn.scaled_dot_product_attention": lambda x: nn.scaled_dot_product_attention(
+        x, x, x, x @ x.T, scale=x[0, 0]
+    ),
+    "nn.silu": nn.silu,
     "nn.Dropout": lambda x: nn.Dropout(rng=0)(x),
     "nn.LeakyReLU": lambda x: nn.LeakyReLU()(x - 0.5),
     "nn.Linear": lambda x: nn.Linear(3, 2, rng=0)(x),

@@ -39,6 +39,26 @@ class LeakyReLU(Module):
         return f"{self.negative_slope:g}"
 
 
+class GELU(Module):
+    """z * Φ(z), where Φ is the normal distribution function. `approximate="tanh"` is GPT-2's formula."""
+
+    def __init__(self, approximate: str = "none") -> None:
+        self.approximate = approximate
+
+    def forward(self, z: Any) -> Any:
+        return functions.gelu(z, self.approximate)
+
+    def _settings(self) -> str:
+        return "" if self.approximate == "none" else f"approximate={self.approximate!r}"
+
+
+class SiLU(Module):
+    """z * sigmoid(z)."""
+
+    def forward(self, z: Any) -> Any:
+        return functions.silu(z)
+
+
 class Softmax(Module):
     def __init__(self, axis: int = -1) -> None:
         self.axis = axis

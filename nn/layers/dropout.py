@@ -13,11 +13,24 @@ from autograd.extend import Host
 from ..checks import operand, within
 from ..module import Module
 from ..randomness import Masks, Seed, generator
+from .base import Layer
+
+_DRAW = Host(Masks(None))
 
 
-class Dropout(Module):
+def drop(x: Any, p: float, draw: Host = _DRAW) -> Any:
+    if not p:
+        return x
+    units = operand(x)
+    dtype = units.dtype if units.dtype.kind == "f" else np.dtype(float)
+    mask = Tensor(draw(shape=units.shape, p=p, dtype=dtype), name="mask")
+    return mask.__rmul__(x)  # `x` itself, so that a DataFrame keeps its name
+
+
+class Dropout(Layer):
     """In training, sets each unit to 0 with probability `p` and scales the rest by `1 / (1 - p)`."""
 
+    _letter = "D"
     training_settings = ("p",)
 
     def __init__(self, p: float = 0.5, *, rng: Seed = None) -> None:
@@ -29,12 +42,7 @@ class Dropout(Module):
         return self._draw.function  # type: ignore[return-value]
 
     def forward(self, x: Any) -> Any:
-        if not self.training or not self.p:
-            return x
-        units = operand(x)
-        dtype = units.dtype if units.dtype.kind == "f" else np.dtype(float)
-        mask = Tensor(self._draw(shape=units.shape, p=self.p, dtype=dtype), name="mask")
-        return mask.__rmul__(x)  # `x` itself, so that a DataFrame keeps its name
+        return drop(x, self.p, self._draw) if self.training else x
 
     def _hold_still(self, stack: ExitStack, seed: int) -> None:
         stack.callback(setattr, self.masks, "held", self.masks.held)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import numpy as np
@@ -10,13 +11,30 @@ from autograd.extend import linear
 
 from ..checks import operand, whole
 from ..init import Init, sample
-from ..module import Module, Parameter
+from ..module import Parameter
 from ..naming import Automatic, Numbering
 from ..randomness import Seed
+from .base import Layer, restart
 
 
-class Linear(Module):
+def affine(x: Any, weight: Any, bias: Any) -> Any:
+    """`x @ weight.T + bias`, along the last axis of `x`."""
+    shape: tuple[int, ...] = getattr(x, "shape", ())
+    if (
+        len(shape) > 2
+    ):  # one large product is faster than many small ones, above all for the weights' gradient
+        rows = x.reshape(math.prod(shape[:-1]), shape[-1])
+        return affine(rows, weight, bias).reshape(*shape[:-1], len(weight))
+    if bias is not None and len(shape) == 2:
+        return linear(x, weight, bias)
+    z = weight.T.__rmatmul__(x)  # x @ W.T, which a DataFrame would try to do by itself
+    return z if bias is None else z + bias
+
+
+class Linear(Layer):
     """`X @ W.T + b`, with `weight` of shape `(n_out, n_in)` drawn by `init`, and `bias` starting at 0."""
+
+    _letter = "Z"
 
     def __init__(
         self,
@@ -34,24 +52,26 @@ class Linear(Module):
 
     def forward(self, x: Any) -> Any:
         try:
-            if self.bias is not None and len(getattr(x, "shape", ())) == 2:
-                return linear(x, self.weight, self.bias)
-            z = self.weight.T.__rmatmul__(x)  # x @ W.T, which a DataFrame would try to do by itself
+            return affine(x, self.weight, self.bias)
         except ValueError:
             x = operand(x)
-            hint = ". Did you mean X.T?" if x.shape[:1] == self.weight.shape[1:] else ""
             raise ValueError(
                 f"Linear({self._settings()}) takes one example of {self.n_in} features per row, "
-                f"but its input has {f'{x.shape[-1]} columns' if x.ndim else 'no axes'}{hint}"
+                f"but its input has {f'{x.shape[-1]} columns' if x.ndim else 'no axes'}{self._fix(x.shape)}"
             ) from None
-        return z if self.bias is None else z + self.bias
+
+    def _fix(self, shape: tuple[int, ...]) -> str:
+        if len(shape) < 3 and shape[:1] == (self.n_in,):
+            return ". Did you mean X.T?"
+        flat = math.prod(shape[1:])
+        if len(shape) > 3 or (len(shape) == 3 and flat == self.n_in):
+            return f". For shape {shape}, write Flatten() and then Linear({flat}, {self.n_out})"
+        return f". For this input, write Linear({shape[-1]}, {self.n_out})" if shape else ""
 
     def reset_parameters(self) -> None:
         """Start again untrained. A frozen parameter stays as it is."""
-        if self.weight.requires_grad:
-            self.weight.data = sample(self.init, self.weight.shape)
-        if self.bias is not None and self.bias.requires_grad:
-            self.bias.data = np.zeros(self.bias.shape)
+        restart(self.weight, lambda shape: sample(self.init, shape))
+        restart(self.bias, np.zeros)
 
     def _number(self, numbering: Numbering) -> None:
         numbering.layer += 1

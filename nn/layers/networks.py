@@ -80,10 +80,10 @@ class Sequential(Module):
             before = numbering.layer
             if isinstance(layer, Module):
                 layer._number(numbering)
-            if isinstance(layer, Linear):
-                self._names[position] = numbering.claim("Z")
+            if letter := getattr(layer, "_letter", None):
+                self._names[position] = numbering.claim(letter)
             elif numbering.layer == before and not isinstance(layer, Sequential):
-                self._names[position] = numbering.claim("D" if isinstance(layer, Dropout) else "A")
+                self._names[position] = numbering.claim("A")
 
 
 class MLP(Sequential):

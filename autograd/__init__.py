@@ -9,6 +9,7 @@ from .transforms.primitive import primitive
 
 if TYPE_CHECKING:
     from .checker import GradcheckError, GradcheckInconclusive, gradcheck
+    from .checker.backprop import check_backward
     from .compiler import JitError, jit
     from .formulas.derivation import derive
     from .pictures.picture import draw
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
 _MODULES = {
     "safety.anomaly": ["detect_anomaly"],
     "checker": ["GradcheckError", "GradcheckInconclusive", "gradcheck"],
+    "checker.backprop": ["check_backward"],
     "compiler": ["JitError", "jit"],
     "formulas.derivation": ["derive"],
     "pictures.picture": ["draw"],
@@ -32,6 +34,7 @@ __all__ = [
     "GradcheckInconclusive",
     "JitError",
     "Tensor",
+    "check_backward",
     "derive",
     "detect_anomaly",
     "draw",

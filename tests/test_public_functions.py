@@ -188,6 +188,7 @@ REFUSED = {
 
 # These take no array, or give back nothing to compute with.
 WITHOUT_ARRAYS = {
+    "autograd.check_backward",
     "autograd.derive",
     "autograd.draw",
     "autograd.gradcheck",

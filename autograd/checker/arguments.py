@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import inspect
 import numbers
+import re
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -17,6 +18,7 @@ from .problem import Array, Slot
 from .scope import is_model
 
 Path = tuple[Any, ...]
+FOREIGN = {"torch": "torch", "jax": "jax", "jaxlib": "jax"}
 
 
 class Argument(NamedTuple):
@@ -32,13 +34,30 @@ class Argument(NamedTuple):
         return Slot(self.name, self.value.shape, self.value.dtype)
 
 
-def _is_array(x: Any) -> bool:
+def foreign(x: Any) -> str | None:
+    """The package that `x` belongs to, if it is a tensor of PyTorch or JAX."""
+    packages = (kind.__module__.partition(".")[0] for kind in type(x).__mro__)
+    return next((FOREIGN[p] for p in packages if p in FOREIGN and hasattr(x, "dtype")), None)
+
+
+def plain(x: Any) -> Any:
+    """Any framework's tensor as NumPy's; as float64 if NumPy lacks its dtype. The rest passes through."""
+    if isinstance(x, np.ndarray | np.generic | Tensor) or not (package := foreign(x)):
+        return peek(x)
+    narrow = re.search("bfloat|float8", str(x.dtype))
+    if package == "torch":
+        x = x.detach().to_dense()
+        return (x.double() if narrow else x).numpy(force=True).copy()
+    return np.array(x, float if narrow else None)
+
+
+def is_array(x: Any) -> bool:
     """A list of numbers is one array, as it is to NumPy. A tuple is a container, since it may be a shape."""
     if not isinstance(x, list):
         return isinstance(x, numbers.Number) or hasattr(x, "__array__")
     if all(isinstance(item, numbers.Number) for item in x):
         return bool(x)
-    return all(isinstance(row, list) and _is_array(row) and np.shape(row) == np.shape(x[0]) for row in x)
+    return all(isinstance(row, list) and is_array(row) and np.shape(row) == np.shape(x[0]) for row in x)
 
 
 def parameter_names(f: Callable[..., Any], count: int) -> list[str]:
@@ -57,17 +76,18 @@ def parameter_names(f: Callable[..., Any], count: int) -> list[str]:
 
 
 class Arguments:
-    def __init__(self, f: Callable[..., Any], args: Sequence[Any]) -> None:
-        self.args, self.names = tuple(args), parameter_names(f, len(args))
+    def __init__(self, f: Callable[..., Any], args: Sequence[Any], names: list[str] | None = None) -> None:
+        self.args, self.names = tuple(args), names or parameter_names(f, len(args))
         self.found = [leaf for k, x in enumerate(args) for leaf in self._find(x, (k,), self.names[k])]
 
     def _find(self, x: Any, path: Path, name: str) -> Iterator[Argument]:
-        if type(x).__module__.partition(".")[0] == "torch":
-            raise TypeError(f"{name} belongs to PyTorch, whose own gradient gradcheck cannot check")
-        if _is_array(x):
-            if np.asarray(peek(x)).dtype.kind not in "US":
+        if is_array(x):  # but neither one of JAX's random keys, nor text
+            if (
+                not str(getattr(x, "dtype", "")).startswith("key")
+                and np.asarray(plain(x)).dtype.kind not in "US"
+            ):
                 yield Argument(
-                    path, (x.name if isinstance(x, Tensor) else None) or name, x, as_value(peek(x))
+                    path, (x.name if isinstance(x, Tensor) else None) or name, x, as_value(plain(x))
                 )
         elif isinstance(x, dict | list | tuple):
             for key, item in x.items() if isinstance(x, dict) else enumerate(x):
@@ -98,6 +118,8 @@ def _replaced(x: Any, path: Path, new: dict[Path, Any]) -> Any:
 
 def results(out: Any) -> list[tuple[str, Any]]:
     """The numbers and arrays that a function returned, with names."""
+    if isinstance(out, list) and is_array(out):  # residuals, as SciPy takes them
+        return [("out", np.array(out))]
     found = [
         (f"out{path}", x) for path, x in leaves_with_paths(out) if x is not None and not isinstance(x, str)
     ]

@@ -8,13 +8,16 @@ from typing import NamedTuple
 import numpy as np
 
 from ..graph import Node
-from ..inspection import between, pullback, saving_all
+from ..inspection import between, dense, pullback, saving_all
 from ..ops import OPS, Op
+from ..ops.results import is_record, pack
+from .approximate import Approximate
 from .arguments import parameter_names
-from .problem import Array, Layout, Problem, Pullback, Slot, signed
+from .problem import Array, Layout, Problem, Pullback, signed
 from .recorded import Recorded, joined
 from .report import GradcheckInconclusive
 from .search import Search, faults_of
+from .subject import Subject, layout_of
 from .verdict import Entry
 
 SUSPECTS = 12  # how many steps get the full check
@@ -46,22 +49,25 @@ class Step(NamedTuple):
         result = f", which computes {self.node.name}" if self.node.name else ""
         return Culprit(op.name, f"{op.name}{result}: its rule for input {k} ({names[k]})", problem, entry)
 
-    def problem(self) -> Problem:
+    def problem(self, tolerance: float = 0.0) -> Problem:
         op, params, saved, k = self.op, self.node.params, self.node.saved, self.position
         assert saved is not None
-        inputs = Layout([Slot(f"input {k}", np.shape(saved[k + 1]), np.result_type(saved[k + 1]))])
-        outputs = Layout([Slot("out", self.node.shape, self.node.dtype)])
+        given, result = saved[k + 1], op.forward(*saved[1:], **params)
+        inputs, outputs = layout_of(_parts(f"input {k}", given)), layout_of(_parts("out", result))
 
         def values(x: Array) -> list[Array]:
-            args = [*saved[1 : k + 1], *inputs.split(x), *saved[k + 2 :]]
+            args = [*saved[1 : k + 1], _refilled(given, inputs.split(x)), *saved[k + 2 :]]
             return [op.forward(*args, **params), *args]
 
         def linearize(x: Array) -> Pullback:
             seen = values(x)
-            return lambda u: inputs.join([pullback(op, k, outputs.split(u)[0], seen, params)])
+            return lambda u: flat(inputs, pullback(op, k, _refilled(result, outputs.split(u)), seen, params))
 
-        x = inputs.join([saved[k + 1]])
-        return Problem(inputs, outputs, x, lambda x: outputs.join(values(x)[:1]), linearize)
+        def flat(layout: Layout, value: Array) -> Array:
+            return layout.join(part for _, part in _parts("", dense(value)))
+
+        function = lambda x: flat(outputs, values(x)[0])
+        return Problem(inputs, outputs, flat(inputs, given), function, linearize, tolerance=tolerance)
 
     def suspicion(self) -> float:
         """A rough look: how far the rule is from a difference quotient on either side."""
@@ -78,8 +84,36 @@ class Step(NamedTuple):
         return float(np.nan_to_num([abs(q - claimed) / (abs(q) + size) for q in quotients]).max())
 
 
-def blame(subject: Recorded, entry: Entry) -> tuple[Culprit | None, bool]:
+def _parts(name: str, value: Array) -> list[tuple[str, Array]]:
+    """The value itself, or the floats among the results of an operation that has several."""
+    if not is_record(value):
+        return [(name, np.asarray(value))]
+    fields = [(f"{name}[{k}]", value[field][0]) for k, field in enumerate(value.dtype.names)]
+    return [(label, part) for label, part in fields if part.dtype.kind == "f"]
+
+
+def _refilled(value: Array, parts: list[Array]) -> Array:
+    """`value`, with `parts` in place of its own."""
+    if not is_record(value):
+        return parts[0]
+    supply, fields = iter(parts), (value[field][0] for field in value.dtype.names)
+    return pack([next(supply) if part.dtype.kind == "f" else part for part in fields])
+
+
+def blame(subject: Subject, entry: Entry) -> tuple[Culprit | None, bool]:
     """The operation at fault for `entry`, if there is one; and whether any operation is at a kink."""
+    if isinstance(subject, Recorded):
+        return _among_steps(subject, entry)
+    with suppress(Exception):  # a rule may not run on its own, and the fault stands without a name
+        for name, alone in subject.custom_rules():
+            search = Search(alone.problem(entry.problem.tolerance))
+            for fault in faults_of(search):
+                slot = alone.inputs.slots[alone.inputs.position(fault.i)]
+                return Culprit(name, f"{name}: its rule for {slot.name}", search.problem, fault), False
+    return None, False
+
+
+def _among_steps(subject: Recorded, entry: Entry) -> tuple[Culprit | None, bool]:
     with saving_all():
         out = joined(subject.results(subject.x)).node
     sources = [source.node for source in subject.sources]
@@ -93,8 +127,8 @@ def blame(subject: Recorded, entry: Entry) -> tuple[Culprit | None, bool]:
     for built_in in (False, True):
         group = [step for step in steps if (OPS.get(step.op.name) is step.op) == built_in]
         for step in sorted(group, key=Step.suspicion, reverse=True)[:SUSPECTS]:
-            with suppress(GradcheckInconclusive):
-                search = Search(step.problem())
+            with suppress(GradcheckInconclusive, Approximate):
+                search = Search(step.problem(entry.problem.tolerance))
                 for fault in faults_of(search):
                     return step.culprit(search.problem, fault), kink
                 kink = kink or bool(search.kinks.any())

@@ -3,53 +3,76 @@
 from __future__ import annotations
 
 import itertools
-import math
 from collections.abc import Iterator
-from typing import Any
+from contextlib import suppress
 
 import numpy as np
 
 from ..transforms.primitive import RuleShapeError
+from .approximate import Approximate
 from .blame import Culprit
-from .causes import Survey, cause, misused_upstream, shape_cause, survey
-from .problem import Array, Problem, Slot
-from .report import GradcheckError
+from .causes import cause, misused_upstream
+from .patterns import in_shape, in_sums
+from .problem import Array, Problem
+from .report import GradcheckError, failure, listed
 from .search import Search
+from .subject import Subject
+from .survey import Survey, survey
 from .verdict import Entry
 
+MOST_SHOWN = 4  # wrong inputs that are described in full
 FURTHER = 5  # how many rare faults are tracked down in an input that is too large to survey
 
 
-def _error(headline: str, rows: dict[str, str | None], **facts: Any) -> GradcheckError:
-    lines = [headline] + [f"  {label + ':':<13} {text}" for label, text in rows.items() if text]
-    error = GradcheckError("\n".join(lines))
-    vars(error).update(facts)
-    return error
+def together(errors: list[GradcheckError]) -> GradcheckError:
+    """One error, with the attributes of the first. Those that have the same culprit are only listed."""
+    first, shown = errors[0], errors[:1]
+    for error in errors[1:]:
+        told = error.operation and any(
+            (e.operation, e.cause) == (error.operation, error.cause) for e in shown
+        )
+        if len(shown) < MOST_SHOWN and not told:
+            shown.append(error)
+    rest = [str(error.argument) for error in errors if error not in shown]
+    first.args = ("\n".join([*map(str, shown), *([f"also wrong: {listed(rest, 40)}"] if rest else [])]),)
+    first.arguments = tuple(str(error.argument) for error in errors)
+    return first
 
 
-def wrong_shape(slot: Slot, given: tuple[int, ...]) -> GradcheckError:
-    why = shape_cause(given, slot.shape)
-    rows = {
-        "wrong shape": f"the gradient has shape {given}, but {slot.name} has {slot.shape}",
-        "likely cause": why,
-    }
-    return _error(f"the gradient of {slot.name} is wrong", rows, argument=slot.name, cause=why)
+def wrong_shape(subject: Subject, problem: Problem, position: int) -> GradcheckError:
+    slot, (given, wanted) = problem.inputs.slots[position], subject.misfits[position]
+    why = subject.mix_up(position)
+    if not why and wanted == slot.shape:
+        found = survey(problem, problem.inputs.spans[position].start)
+        known = found.whole and isinstance(given, np.ndarray)
+        why = in_shape(given.shape, wanted, (given, found.right.reshape(wanted)) if known else None)
+    elif not why and given.shape == wanted[::-1]:
+        why = "a transpose: a Jacobian has a row for each output, and a column for each input"
+    rows = {"wrong shape": _shapes(subject, position), "likely cause": why}
+    return failure(f"the gradient of {slot.name} is wrong", rows, argument=slot.name, cause=why)
+
+
+def _shapes(subject: Subject, position: int) -> str:
+    slot, (given, wanted) = subject.inputs.slots[position], subject.misfits[position]
+    if wanted != slot.shape:
+        return f"the Jacobian has shape {given.shape}, but that by {slot.name} has {wanted}"
+    return f"the gradient has shape {given.shape}, but {slot.name} has {wanted}"
 
 
 def wrong_rule_shape(error: RuleShapeError) -> GradcheckError:
-    why = shape_cause(error.given, error.wanted)
+    why = in_shape(error.given, error.wanted)
     rows = {"wrong shape": str(error), "likely cause": why}
-    return _error(f"a gradient of {error.operation} is wrong", rows, operation=error.operation, cause=why)
+    return failure(f"a gradient of {error.operation} is wrong", rows, operation=error.operation, cause=why)
 
 
 def wrong_value(
+    subject: Subject,
     problem: Problem,
     first: Entry,
     further: Iterator[Entry],
     *,
     order: int = 1,
     culprit: Culprit | None = None,
-    shape: tuple[int, ...] | None = None,
     sizes: set[int],
 ) -> GradcheckError:
     """`first` is a faulty entry and `further` yields others."""
@@ -58,11 +81,18 @@ def wrong_value(
     inputs, outputs = entry.problem.inputs, entry.problem.outputs
     slot = inputs.slots[found.slot]
 
-    why = misused_upstream(problem)
+    misfit = subject.misfits.get(found.slot)
     if culprit and culprit.entry is not first:  # the pattern is plainest at the operation itself
         local = culprit.entry
-        why = misused_upstream(culprit.problem) or cause(survey(local.problem, local.i), local, sizes) or why
-    why = why or cause(found, entry, sizes) or (None if shape is None else shape_cause(shape, slot.shape))
+        there = survey(local.problem, local.i)
+        why = misused_upstream(culprit.problem, there.slot) or cause(there, local, sizes)
+    elif misfit:  # one number, where an array was due
+        why = subject.mix_up(found.slot) or next(in_sums(found), None)
+        why = why or in_shape(misfit.given.shape, misfit.wanted)
+    else:
+        why = (
+            misused_upstream(problem, found.slot) or subject.mix_up(found.slot) or cause(found, entry, sizes)
+        )
     if first.status == "isolated":
         why = "the rule is right on both sides of this point: look at how it treats the point itself"
 
@@ -78,14 +108,12 @@ def wrong_value(
         "analytic": f"{entry.analytic:.{digits}g}{share}",
         "numerical": numerical,
         "elements off": count,
-        "wrong shape": None
-        if shape is None
-        else f"the gradient has shape {shape}, but {slot.name} has {slot.shape}",
+        "wrong shape": _shapes(subject, found.slot) if misfit else None,
         "operation": culprit.description if culprit else None,
         "likely cause": why,
     }
     what = {1: "gradient", 2: "second derivative"}.get(order, f"derivative of order {order}")
-    return _error(
+    return failure(
         f"the {what} {'of' if order == 1 else 'by'} {slot.name} is wrong",
         rows,
         argument=slot.name,
@@ -98,11 +126,12 @@ def wrong_value(
 
 
 def _worst_and_count(found: Survey, first: Entry, further: Iterator[Entry]) -> tuple[Entry, str]:
-    problem, size = found.problem, math.prod(found.shape)
-    off = found.off | (found.members == first.i)
-    gaps = np.nan_to_num(abs(found.analytic - found.numerical), nan=np.inf)
-    worst = int(found.members[np.argmax(np.where(off, gaps, -1))])
-    entries = [first] if worst == first.i else [*Search(problem).single(worst), first]
+    problem, size, members = found.problem, found.gradient.size, found.span.start + found.members
+    off = found.off | (members == first.i)
+    gaps = np.nan_to_num(abs(found.given - found.right), nan=np.inf)
+    worst, entries = int(members[np.argmax(np.where(off, gaps, -1))]), [first]
+    with suppress(Approximate):
+        entries[:0] = Search(problem).single(worst) if worst != first.i else ()
     if found.whole:
         return entries[0], f"{off.sum():,} of {size:,}"
     if off.sum() > 1:
@@ -129,4 +158,4 @@ def wrong_in_dtype(problem: Problem, narrow: Array, off: Array) -> GradcheckErro
         "likely cause": why,
     }
     facts = {"index": problem.inputs.index(i), "analytic": analytic, "numerical": numerical, "cause": why}
-    return _error(f"the gradient of {slot.name} is wrong in {dtype}", rows, argument=slot.name, **facts)
+    return failure(f"the gradient of {slot.name} is wrong in {dtype}", rows, argument=slot.name, **facts)

@@ -69,7 +69,8 @@ class Layout:
 class Problem:
     """A function at the point `x`. `linearize(x)` gives the pullback that is to be checked.
 
-    `rounding(x, upstream)` is what is known of the rounding inside `upstream @ function(x)`.
+    `rounding(x, upstream)` is what is known of the rounding inside `upstream @ function(x)`. `tolerance`
+    is the user's `rtol`, for a function that is only approximate.
     """
 
     def __init__(
@@ -80,7 +81,10 @@ class Problem:
         function: Callable[[Array], Array],
         linearize: Callable[[Array], Pullback],
         rounding: Callable[[Array, Array], float] = lambda x, upstream: 0.0,
+        tolerance: float = 0.0,
     ) -> None:
+        self.tolerance = tolerance
+        self._changes: dict[tuple[int, float], Array] = {}
         self.inputs, self.outputs, self.x = inputs, outputs, x
         self.function, self.linearize, self.rounding = function, linearize, rounding
         self.y = function(x)
@@ -89,10 +93,13 @@ class Problem:
         self.eps = outputs.join(slot.eps for slot in outputs.slots)  # the rounding of each output
         # Agreement to seven digits is enough in float64, and to six in a narrower dtype.
         narrow = any(slot.eps > EPS for slot in inputs.slots + outputs.slots)
-        self.rtol = 8 * SINGLE if narrow else SINGLE
+        self.rtol = max(8 * SINGLE if narrow else SINGLE, tolerance)
         # Not all ones, which would hide a rule that forgets `g`, or that mixes its entries up.
         self.upstream = signed(np.random.default_rng(0), outputs.size) if outputs.size != 1 else np.ones(1)
         self.gradient = self.pull(self.upstream)
+        # A function that returns float32 has rounded its inputs and its steps, however small an output is.
+        inner = np.max(abs(self.gradient * x), where=np.isfinite(self.gradient), initial=0)
+        self.noise = self.eps * np.where(self.eps > EPS, max(abs(self.y).max(initial=0), inner), abs(self.y))
 
     def require_testable(self) -> None:
         if not (finite := np.isfinite(self.y)).all():
@@ -110,7 +117,7 @@ class Problem:
         for _ in range(calls):
             y = self.function(self.x)
             # Threads may add up in another order each time, which is only rounding.
-            if (moved := ~(abs(y - self.y) <= 16 * EPS * abs(self.y))).any():
+            if (moved := ~(abs(y - self.y) <= max(16 * EPS, self.tolerance) * abs(self.y))).any():
                 j = int(np.argmax(moved))
                 raise GradcheckInconclusive(
                     f"the function is random, or keeps state: at the same point, {self.outputs.label(j)} was "
@@ -129,6 +136,24 @@ class Problem:
             return self.function(x) - self.y
         except Exception:  # such as a factorisation that fails, or a label that is refused
             return np.full(self.y.shape, np.nan)
+
+    def change_by(self, i: int, step: float) -> Array:
+        """`change`, as input `i` alone moves. For one output it is remembered, since a verdict asks often."""
+        if self.y.size > 1:
+            return self.change(self.moved(i, step))
+        if (key := (i, float(self.x[i] + step))) not in self._changes:
+            self._changes[key] = self.change(self.moved(i, step))
+        return self._changes[key]
+
+    def allowance(self, members: Array) -> Array:
+        """How far `tolerance` lets these elements of one input's gradient be off, however small they are.
+
+        That is as far as the largest element, if the function's error can do so much.
+        """
+        if not self.tolerance:
+            return 0.0
+        largest = np.nanmax(abs(self.gradient[self.inputs.spans[self.inputs.position(np.min(members))]]))
+        return self.tolerance * np.fmin(largest, abs(self.y).max() / abs(self.x[members]))
 
     def gradient_at(self, x: Array, upstream: Array) -> Array:
         try:
@@ -152,11 +177,15 @@ class Problem:
         return upstream
 
     def at(self, x: Array) -> Problem:
-        return Problem(self.inputs, self.outputs, x, self.function, self.linearize, self.rounding)
+        return Problem(
+            self.inputs, self.outputs, x, self.function, self.linearize, self.rounding, self.tolerance
+        )
 
-    def of(self, function: Callable[[Array], Array]) -> Problem:
-        """The same claim, about another function."""
-        return Problem(self.inputs, self.outputs, self.x, function, self.linearize)
+    def of(
+        self, outputs: Layout, function: Callable[[Array], Array], linearize: Callable[[Array], Pullback]
+    ) -> Problem:
+        """Another function, at the same point."""
+        return Problem(self.inputs, outputs, self.x, function, linearize, tolerance=self.tolerance)
 
     def weighted(self, upstream: Array) -> Problem:
         """The scalar `sum(upstream * out)`, whose gradient the rules give for just this upstream."""
@@ -167,14 +196,13 @@ class Problem:
 
         name = "sum(g * out)" if upstream.size > 1 else f"({upstream[0]:g} * out)"
         out = Layout([Slot(name, (), max(self.outputs.slots, key=lambda slot: slot.eps).dtype)])
-        return Problem(
-            self.inputs, out, self.x, lambda x: (upstream * self.function(x)).sum()[None], linearize
-        )
+        return self.of(out, lambda x: (upstream * self.function(x)).sum()[None], linearize)
 
     def nonlinear(self) -> Array:
         """The inputs whose gradient fails to scale with the upstream one, as every right gradient does."""
         scaled = self.pull(-64 * self.upstream)  # a power of two, so that it is exact
-        return abs(scaled + 64 * self.gradient) > 1e-6 * abs(scaled) + 1e-300
+        slack = self.tolerance * np.nanmax(abs(scaled)) if self.tolerance else 1e-300
+        return abs(scaled + 64 * self.gradient) > 1e-6 * abs(scaled) + slack
 
     def is_elementwise(self, span: slice) -> bool:
         """Whether each input in `span` moves the output in the same place, and no other."""

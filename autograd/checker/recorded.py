@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+import sys
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
@@ -14,20 +15,24 @@ from ..inspection import between, borrowed, gradients_along, restart, saving_all
 from ..tensor import Tensor
 from ..transforms.derivatives import gradients
 from ..transforms.primitive import RuleShapeError
-from .arguments import Argument, Arguments, Path, results
+from .arguments import Argument, Arguments, Path, foreign, results
 from .problem import EPS, Array, Layout, Problem, Pullback, Slot, signed
+from .report import GradcheckInconclusive
+from .rounding import in_value
 from .scope import Scope
+from .subject import Subject
+from .verdict import one_output
 
 Results = list[tuple[str, Tensor]]
+HOW_TO_PASS = {"torch": "pass the point as torch.tensor(x)", "jax": "pass the point as jax.numpy.asarray(x)"}
 
 
-class Recorded:
+class Recorded(Subject):
     """`run()` computes named results from `sources`, which are leaves that the check sets to many values."""
 
     def __init__(self, sources: list[Tensor], slots: list[Slot], run: Callable[[], Results]) -> None:
         self.sources, self.inputs, self.run = sources, Layout(slots), run
         self.x = self.inputs.join(map(peek, sources))
-        self.fixed: list[str] = []  # the names of numeric arguments that are not checked
         self.run_on_arrays = run  # the same, with plain arrays for the arguments
 
     def results(self, x: Array, as_given: bool = False) -> Results:
@@ -36,26 +41,13 @@ class Recorded:
             restart(source, value.astype(slot.dtype) if as_given and slot.eps > EPS else value)
         return self.run()
 
-    def on_arrays(self, x: Array) -> list[Array]:
-        for source, value in zip(self.sources, self.inputs.split(x)):
-            restart(source, value)
-        return [peek(out) for _, out in self.run_on_arrays()]
-
-    def problem(self) -> Problem:
-        outputs = Layout(Slot(name, out.shape, out.dtype) for name, out in self.results(self.x))
-
-        def function(x: Array) -> Array:
-            return outputs.join(peek(out) for _, out in self.results(x))
-
-        return Problem(self.inputs, outputs, self.x, function, self.linearize, self.rounding)
+    def values(self, x: Array, as_given: bool = False) -> list[tuple[str, Array]]:
+        return [(name, peek(out)) for name, out in self.results(x, as_given)]
 
     def linearize(self, x: Array, as_given: bool = False) -> Pullback:
         out = joined(self.results(x, as_given))
         sources = [Tensor.of(peek(source), source.node) for source in self.sources]
         return lambda u: self.inputs.join(gradients(out, _seed(u, out), sources))
-
-    def is_finite_as_given(self) -> bool:
-        return all(np.isfinite(peek(out)).all() for _, out in self.results(self.x, as_given=True))
 
     def rounding(self, x: Array, upstream: Array) -> float:
         """How far `upstream @ out` may move if every step on the way is off by its last digit."""
@@ -66,6 +58,30 @@ class Recorded:
             if node.op and node.saved and node.op.kind != "move":
                 total += np.nan_to_num(abs(g * node.saved[0]), posinf=0).sum()
         return float(EPS * total)
+
+    def require_meaningful(self, problem: Problem) -> None:
+        """The gradient is that of what the function does with Tensors, so arrays must give the same."""
+
+        def on_arrays(x: Array) -> Array:
+            for source, value in zip(self.sources, self.inputs.split(x)):
+                restart(source, value)
+            return problem.outputs.join(peek(out) for _, out in self.run_on_arrays())
+
+        try:
+            plain = problem.of(problem.outputs, on_arrays, lambda x: problem.pull)
+        except Exception:  # it uses what only Tensors have, or overflows without their stabler formulas
+            return
+        gap = abs(plain.y - problem.y) - np.maximum(problem.rtol, 64 * problem.eps) * abs(problem.y)
+        j = int(np.argmax(gap))
+        if gap[j] <= 0 or gap[j] <= 16 * self.rounding(problem.x, problem.unit(j)):
+            return
+        if gap[j] > 8 * in_value(one_output(plain, j), gap[j]):
+            raise GradcheckInconclusive(
+                "the function gives another value on Tensors than on plain arrays: "
+                f"{problem.outputs.label(j)} is {problem.y[j]:.9g} on Tensors and {plain.y[j]:.9g} on "
+                "arrays, so its gradient is that of another function. Look for a test of an argument's "
+                "type, or a write into an array."
+            )
 
     def derivative(self, outputs: int) -> Recorded:
         """The gradient as a function, of the inputs and of the upstream gradient."""
@@ -96,12 +112,19 @@ def _tensor(x: Any) -> Tensor:
 
 
 @contextmanager
-def recorded(f: Callable[..., Any], args: Sequence[Any], scope: Scope) -> Iterator[Recorded]:
+def recorded(f: Callable[..., Any], arguments: Arguments, scope: Scope) -> Iterator[Recorded]:
     """Decide what is to be checked: which arguments, and which other leaves that `f` uses."""
-    arguments = Arguments(f, args)
 
     def call(variables: dict[Path, Any]) -> Results:
-        return [(name, _tensor(out)) for name, out in results(f(*arguments.replaced(variables)))]
+        try:
+            found = results(f(*arguments.replaced(variables)))
+        except TypeError as error:
+            for package in sys.modules.keys() & HOW_TO_PASS.keys():
+                error.add_note(f"If the function uses {package}, {HOW_TO_PASS[package]}.")
+            raise
+        for package in filter(None, (foreign(out) for _, out in found if not isinstance(out, Tensor))):
+            raise TypeError(f"the function uses {package}: to check its gradient, {HOW_TO_PASS[package]}")
+        return [(name, _tensor(out)) for name, out in found]
 
     # As in PyTorch, a Tensor that needs no gradient is a constant if another one does need it.
     marked = any(isinstance(a.given, Tensor) and a.given.requires_grad for a in arguments.found)

@@ -2,18 +2,29 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 
 class GradcheckError(AssertionError):
     """A gradient is wrong. The attributes hold what the message says, or None."""
 
-    argument: str | None = None
+    argument: str | None = None  # the first that is wrong, which the other attributes describe
+    arguments: tuple[str, ...] = ()  # all that are wrong
     index: tuple[int, ...] | None = None
     analytic: float | None = None
     numerical: float | None = None
     operation: str | None = None
     cause: str | None = None
+
+
+def failure(headline: str, rows: Mapping[str, str | None], **facts: object) -> GradcheckError:
+    """An error that shows the `rows` that have a text, and has the `facts` as attributes."""
+    lines = [headline] + [f"  {label + ':':<13} {text}" for label, text in rows.items() if text]
+    error = GradcheckError("\n".join(lines))
+    vars(error).update(facts)
+    error.arguments = (error.argument,) if error.argument else ()
+    return error
 
 
 class GradcheckInconclusive(RuntimeError):
@@ -30,6 +41,7 @@ class Report:
     resolution: float  # an estimate of the least error, in any element, that would have been caught
     largest: float  # the size of the largest element of the gradient, to compare that with
     kinks: list[str]  # the elements at which the one-sided derivatives differ
+    notes: tuple[str, ...] = ()
 
     def __repr__(self) -> str:
         inputs = [f"{name} {shape}" if shape else name for name, shape in self.checked.items()]
@@ -45,7 +57,7 @@ class Report:
             )
         if self.fixed:
             lines.append(f"  held fixed: {listed(self.fixed)}")
-        return "\n".join(lines)
+        return "\n".join(lines + [f"  note: {note}" for note in self.notes])
 
 
 def listed(items: list[str], most: int = 6) -> str:

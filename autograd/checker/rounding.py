@@ -13,7 +13,7 @@ from functools import cache, partial
 import numpy as np
 
 from .problem import SINGLE, Array, Problem
-from .slopes import steps_for
+from .slopes import STRETCH, steps_for
 
 Curve = Callable[[float], float]
 Path = Callable[[float], Array]  # from a distance to a point
@@ -26,7 +26,8 @@ def in_function(
 
     def rest(path: Path, speed: int, bent: bool, t: float) -> float:
         bend = single.slope_at(path(t / 2), i) - single.gradient[i] if bent else 0.0
-        return float(single.change(path(t))[0] - speed * t * (slopes[speed > 0] + bend))
+        change = single.change_by(i, speed * t) if speed else single.change(path(t))
+        return float(change[0] - speed * t * (slopes[speed > 0] + bend))
 
     def level(speed: int, t: float) -> float:
         return 4 * noise + abs(speed) * t * miss / 4  # the stairs must make up for the miss, to be its cause
@@ -35,7 +36,7 @@ def in_function(
     if miss < abs(slopes[1]) / 1000:  # low stairs hide in the function's own curve, unless that is taken off
         ways += [(way, True) for way, _ in ways[:2]]
     for (path, distances, speed), bent in ways:
-        height = stair_height(partial(rest, path, speed, bent), distances, partial(level, speed), 1e-5)
+        height = stair_height(partial(rest, path, speed, bent), distances, partial(level, speed), 1e-5, noise)
         if height > noise:
             yield (noise := height)
 
@@ -75,7 +76,7 @@ def in_value(single: Problem, gap: float) -> float:
 def _paths(single: Problem, i: int) -> Iterator[tuple[Path, Array, int]]:
     """Ways out of a saturated point: (path, distances, speed of input `i` if it alone moves)."""
     x = single.x[i]
-    distances = np.sort(np.append(steps_for(x, reach=2.0**10), abs(x) * np.array([0.5, 0.9, 1])))
+    distances = np.sort(np.append(steps_for(x, STRETCH, 2.0**10), abs(x) * np.array([0.5, 0.9, 1])))
     distances = distances[distances > 0]
     yield (lambda t: single.moved(i, -t)), distances, -1
     yield (lambda t: single.moved(i, t)), distances, 1
@@ -84,10 +85,11 @@ def _paths(single: Problem, i: int) -> Iterator[tuple[Path, Array, int]]:
         yield (lambda t: single.x * (1 - t)), shares, 0
 
 
-def stair_height(curve: Curve, distances: Array, level: Curve, share: float) -> float:
+def stair_height(curve: Curve, distances: Array, level: Curve, share: float, known: float = 0.0) -> float:
     """The height of the stairs on `curve`, which is 0 at 0, where it first gets past `level`; or 0.
 
     `distances` grow. Stairs over `share` of the curve's whole range are the function's own, as `floor`'s are.
+    Those no higher than the rounding that is `known` already are not followed up.
     """
     size = cache(lambda t: abs(curve(t)))
 
@@ -98,7 +100,7 @@ def stair_height(curve: Curve, distances: Array, level: Curve, share: float) -> 
             return 0.0, 0.0, 0.0
         low = distances[distances < high].max(initial=start)
         for _ in range(44):
-            if abs(size(high) - size(low)) < level(high) / 256:
+            if abs(size(high) - size(low)) < max(level(high) / 256, known):
                 return high, size(high), 0.0
             middle = (low + high) / 2
             low, high = (low, middle) if size(middle) > level(middle) else (middle, high)

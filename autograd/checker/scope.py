@@ -27,12 +27,14 @@ class Scope:
         self.parameters: dict[Tensor, str] = {}  # those of the models
         self.names: dict[Tensor, str] = {}
         self.sizes: set[int] = set()  # the lengths of the axes of the arrays
-        queue, seen = deque((name, x, set[str]()) for name, x in roots), {}
+        self.reached: list[tuple[str, Any]] = []  # everything, with its name
+        queue, seen = deque((name, x, set[str]()) for name, x in roots), set[int]()
         while queue:
             name, x, words = queue.popleft()
             if id(x) in seen:
                 continue
-            seen[id(x)] = x  # held, so that its id is not used again
+            seen.add(id(x))
+            self.reached.append((name, x))  # which also keeps its id from being used again
             if isinstance(x, Tensor):
                 self.names[x] = name
             elif isinstance(x, np.ndarray):

@@ -7,7 +7,7 @@ inputs leads to one entry, for `judge`. Inputs that no direction tests sharply a
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 
 import numpy as np
 
@@ -76,7 +76,9 @@ def _halve(members: Array, total: float, residual: Callable[[Array], float]) -> 
 class Search:
     """Iterating yields the faulty entries. Once it ends, the attributes say how sharp the test was."""
 
-    def __init__(self, problem: Problem) -> None:
+    def __init__(self, problem: Problem, skipped: Collection[int] = ()) -> None:
+        """`skipped` are the positions of inputs that are already known to be wrong."""
+        self.skipped, self.sharp = skipped, max(SHARP, 4 * problem.tolerance)
         self.problem, self.rng = problem, np.random.default_rng(1)
         size = problem.x.size
         self.resolution = np.full(size, np.inf)  # for each input, the least error that would have shown
@@ -88,10 +90,17 @@ class Search:
         self.doubts: list[str] = []  # why some input cannot be tested
         self.jumps: list[str] = []  # the same, where the function jumps or scatters
         self.allowance = int(np.clip(300_000 // (size + problem.y.size), 2, 48))  # of inputs taken singly
+        for span in (problem.inputs.spans[k] for k in skipped):
+            self.open[span], self.judged[span], self.resolution[span] = False, True, 0
+
+    @property
+    def is_sharp(self) -> bool:
+        """Whether an error of a tenth of the gradient would have shown."""
+        return not self.doubts and self.resolution.max() < abs(self.problem.gradient).max() / 10
 
     def __iter__(self) -> Iterator[Entry]:
         problem = self.problem
-        for i in np.flatnonzero(~np.isfinite(problem.gradient))[: self.allowance]:
+        for i in np.flatnonzero(~np.isfinite(problem.gradient) & ~self.judged)[: self.allowance]:
             yield from self._not_finite(int(i))
         if self.doubts:
             return
@@ -133,7 +142,8 @@ class Search:
         signs, floor = signed(self.rng, problem.y.size), 0.0
         for leads in range(LEADS + 1):
             best = slopes.best
-            outputs = Outputs(problem, v, best, np.where(slopes.kink, np.inf, best.error + floor), signs)
+            error = best.error + floor + problem.tolerance / SAFETY * abs(best.value)
+            outputs = Outputs(problem, v, best, np.where(slopes.kink, np.inf, error), signs)
             if outputs.agree or not outputs.weights.any():
                 break
             if leads == LEADS:
@@ -191,7 +201,7 @@ class Search:
             resolution[weighted == 0] = np.inf
         self.resolution[members] = np.fmin(self.resolution[members], resolution)
         far = abs(outputs.v[members]) >= np.maximum(abs(self.problem.x[members]), 1) / 4
-        self.open[members[(seen <= SHARP * weighted) | (flat & far & (weighted == 0))]] = False
+        self.open[members[(seen <= self.sharp * weighted) | (flat & far & (weighted == 0))]] = False
 
     def single(self, i: int, lead: int | None = None) -> Iterator[Entry]:
         """Test input `i` on its own, against all outputs. `lead` is an output that is already suspected."""
@@ -205,7 +215,8 @@ class Search:
                 yield fault
             scale = max(abs(self.problem.x[i]), 1.0)
             self.saturated[i] |= reach == 1 and self.resolution[i] * scale <= SHARP * slopes.span.max()
-            if fault or self._is_rough(i, slopes) or not self.open[i] or self.saturated[i]:
+            felt = (slopes.span > 1e-3 * abs(self.problem.y)).any()  # and a solver might never end out there
+            if fault or self._is_rough(i, slopes) or not self.open[i] or self.saturated[i] or felt:
                 break
         self.open[i] = False
 
@@ -243,7 +254,7 @@ class Search:
         """Whether an output scatters, by far more than rounding, so much that its slope is lost."""
         problem, best = self.problem, slopes.best
         size = np.maximum(np.maximum(abs(problem.y), abs(problem.x).max()), 1)
-        rough = (best.noise > np.maximum(1e-10, 100 * problem.eps) * size) & (
+        rough = (best.noise > np.maximum(1e-10 + 10 * problem.tolerance, 100 * problem.eps) * size) & (
             best.error > 1e-3 * abs(best.value)
         )
         if rough.any():
@@ -282,7 +293,7 @@ def faults_of(search: Search) -> Iterator[Entry]:
         yield from search
     if problem.nonlinear().any():  # then the Jacobian cannot be taken apart: try whole upstream gradients
         for scale in (1, -2, -64) if problem.y.size > 1 else (-2, -64):
-            yield from Search(problem.weighted(scale * problem.upstream))
+            yield from Search(problem.weighted(scale * problem.upstream), search.skipped)
     if problem.y.size > 1:
         yield from search
 

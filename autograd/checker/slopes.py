@@ -18,6 +18,7 @@ RATIO = 4.0  # between neighbouring steps
 DEGREE = 4  # of the highest extrapolation
 SPARE = 3  # the finest rungs only serve to measure the noise
 SAFETY = 4.0  # a disagreement counts once it is this many times the estimated error
+STRETCH = 0.83  # of the ladder on which a verdict is reached, so that it is not that of the search
 TINY = float(np.finfo(np.float64).tiny)  # below this, values underflow
 BLOCK = 1024  # outputs worked on at a time, to stay in the cache
 
@@ -65,23 +66,23 @@ def along_axis(problem: Problem, i: int, steps: Array, noise: Array = 0.0) -> Sl
     """The derivatives of all outputs by input `i`."""
     x = problem.x[i]
     sides = [(x - steps) - x, (x + steps) - x]  # the steps as they come out after rounding
-    return _both(problem, lambda t: problem.moved(i, t), sides, noise, False)
+    return _both(problem, lambda t: problem.change_by(i, t), sides, noise, False)
 
 
 def along_direction(problem: Problem, v: Array, steps: Array) -> Slopes:
     """The derivatives of all outputs along `v`. These only screen, and may be too sure of themselves."""
-    return _both(problem, lambda t: problem.x + t * v, [-steps, steps], 0.0, True)
+    return _both(problem, lambda t: problem.change(problem.x + t * v), [-steps, steps], 0.0, True)
 
 
 def _both(
-    problem: Problem, point: Callable[[float], Array], sides: list[Array], noise: Array, guess: bool
+    problem: Problem, change: Callable[[float], Array], sides: list[Array], noise: Array, guess: bool
 ) -> Slopes:
     found, span = [], np.zeros(problem.y.shape)
-    floor = problem.eps * abs(problem.y) + noise + TINY
+    floor = problem.noise + noise + TINY
     for steps in sides:
         changes = np.empty((len(steps), problem.y.size))
         for k, t in enumerate(steps):
-            changes[k] = problem.change(point(t))
+            changes[k] = change(t)
         # An output that never moved has slope 0, as far as the longest step can tell.
         longest = abs(steps[0])
         slope = np.stack([0 * floor, 2 * floor / longest, np.full(floor.shape, longest), 0 * floor])

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 import functools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
@@ -21,8 +21,7 @@ ABSENT = object()
 def keeping_buffers(f: Callable[..., Any], models: list[Any]) -> Callable[..., Any]:
     """`f`, but each call puts the buffers back. So it is repeatable even if its result depends on them."""
     modules = {id(m): m for model in models for m in (model.modules() if hasattr(model, "modules") else ())}
-    declared = [(m, m.buffers) for m in modules.values() if not callable(getattr(m, "buffers", list))]
-    buffers = [(module, name) for module, names in declared for name in names]
+    buffers = [(module, name) for module in modules.values() for name in _buffer_names(module)]
     if not buffers:
         return f
 
@@ -36,15 +35,23 @@ def keeping_buffers(f: Callable[..., Any], models: list[Any]) -> Callable[..., A
     return call
 
 
+def _buffer_names(module: Any) -> Iterable[str]:
+    declared = getattr(module, "buffers", ())
+    return dict(module.named_buffers(recurse=False)) if callable(declared) else declared  # PyTorch's, or ours
+
+
 @contextmanager
 def _kept_attribute(module: object, name: str) -> Iterator[None]:
-    held = getattr(module, name, ABSENT)
+    held, attributes = getattr(module, name, ABSENT), dict(getattr(module, "__dict__", {}))
     try:
         with _kept_contents(held):
             yield
     finally:
-        if getattr(module, name, ABSENT) is not held:
-            delattr(module, name) if held is ABSENT else setattr(module, name, held)
+        if held is ABSENT:  # the call may have set it, through whatever descriptor
+            vars(module).clear()
+            vars(module).update(attributes)
+        elif getattr(module, name, ABSENT) is not held:
+            setattr(module, name, held)
 
 
 @contextmanager

@@ -9,10 +9,12 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
+from .approximate import Approximate, explained_share
 from .problem import EPS, Array, Layout, Problem, Slot, signed
 from .rounding import in_function, in_rule
-from .slopes import SAFETY, TINY, Slopes, along_axis, steps_for
+from .slopes import SAFETY, STRETCH, TINY, Slopes, along_axis, steps_for
 
+ROUGHER = 8  # how many times a function's slope may be less accurate than its value, if its noise shows that
 SHARES = np.array([1, 0.83, 0.61, 0.43, 0.23, 0.13, 1 / 16, 0])  # of a step; uneven, to miss no period
 
 
@@ -63,9 +65,10 @@ def judge(problem: Problem, i: int, j: int, reach: float = 1.0) -> Entry:
 
     def measure(stretch: float, noise: float = 0.0) -> tuple[Entry, Slopes]:
         slopes = along_axis(single, i, steps_for(problem.x[i], stretch, reach), noise)
-        return compare(problem, i, j, analytic, slopes, 0), slopes
+        entry = compare(problem, i, j, analytic, slopes, 0)
+        return entry._replace(tolerance=max(entry.tolerance, single.allowance(i))), slopes
 
-    entry, slopes = measure(0.83)
+    entry, slopes = measure(STRETCH)
     if not math.isfinite(analytic):
         return entry._replace(status="wrong" if _is_finite(entry, slopes) else "singular")
     if entry.agrees or entry.tolerance == math.inf:
@@ -80,17 +83,21 @@ def judge(problem: Problem, i: int, j: int, reach: float = 1.0) -> Entry:
         low, high = _range_around(single, i)
         if low <= analytic <= high:
             return entry._replace(left=low, right=high)
+    noise = max(EPS * abs(single.y[0]), float(slopes.best.noise[0]), TINY)
     if not (isolated and entry.kink):
-        noise = max(EPS * abs(single.y[0]), float(slopes.best.noise[0]), TINY)
         known = problem.rounding(problem.x, problem.unit(j))
         for hidden in chain([known], in_function(single, i, (entry.left, entry.right), entry.miss, noise)):
             noise = max(noise, hidden)
-            entry, _ = measure(0.83, noise)
+            entry, _ = measure(STRETCH, noise)
             if entry.agrees:
                 return entry
         if _right_closely(single, entry, noise) or entry.miss <= 8 * in_rule(single, i, entry.miss):
             return entry._replace(tolerance=2 * entry.miss)
     problem.require_repeatable(8)
+    if not isolated and (share := explained_share(single, i, entry.miss, noise)):
+        if share > ROUGHER * problem.tolerance:
+            raise Approximate(f"d {problem.outputs.label(j)} / d {problem.inputs.label(i)}", share)
+        return entry._replace(tolerance=2 * entry.miss)
     return entry._replace(status="isolated" if isolated else "wrong")
 
 
@@ -104,7 +111,7 @@ def one_output(problem: Problem, j: int) -> Problem:
         return lambda u: pull(u * unit)
 
     out = Layout([Slot(problem.outputs.label(j), (), slot.dtype)])
-    return Problem(problem.inputs, out, problem.x, lambda x: problem.function(x)[j : j + 1], linearize)
+    return problem.of(out, lambda x: problem.function(x)[j : j + 1], linearize)
 
 
 def _is_finite(entry: Entry, slopes: Slopes) -> bool:

@@ -47,7 +47,7 @@ def test_the_stabler_formulas_of_tensors_are_not_another_function(z):
     assert gradcheck(lambda z: np.log(1 + np.exp(z)), z)
 
 
-class Running(nn.Module):
+class Running:
     buffers = ("array", "in_place", "tensor", "cell", "count", "unset")
 
     def __init__(self):
@@ -55,14 +55,27 @@ class Running(nn.Module):
         self.array, self.in_place, self.count = np.zeros(3), np.zeros(3), 0
         self.tensor, self.cell = Tensor(np.zeros(3)), Cell(np.zeros(3))
 
+    def parameters(self):
+        return [self.gain]
+
+    def modules(self):
+        return [self]
+
     def forward(self, x):
         mean = peek(x).mean(axis=0)
         out = self.gain * x - self.array - self.in_place - self.tensor - self.cell.value + self.count
         self.array, self.count, self.unset = self.array + mean, self.count + 1, mean
         self.in_place += mean
-        self.tensor.data += mean
+        self.tensor += mean
         self.cell.value = self.cell.value + mean
         return out
+
+    __call__ = forward
+
+
+class RunningLayer(nn.Module):
+    buffers = Running.buffers
+    __init__, forward = Running.__init__, Running.forward
 
 
 @pytest.mark.parametrize(
@@ -74,10 +87,11 @@ class Running(nn.Module):
         lambda model: pytest.raises(GradcheckError, gradcheck, lambda x: model(x) * x.detach(), X),
     ],
 )
-def test_buffers_are_left_as_they_were(check):
-    layer = Running()
-    held = dict(vars(layer))
-    assert check(nn.Sequential(layer))
-    assert vars(layer).keys() == held.keys()
+@pytest.mark.parametrize("kind", [Running, RunningLayer])
+def test_buffers_are_left_as_they_were(check, kind):
+    layer = kind()
+    held = {name: getattr(layer, name) for name in kind.buffers[:-1]}
+    assert check(nn.Sequential(layer) if kind is RunningLayer else layer)
+    assert not hasattr(layer, "unset")
     assert all(getattr(layer, name) is value for name, value in held.items())
-    np.testing.assert_array_equal([layer.array, layer.in_place, layer.tensor.data, layer.cell.value], 0)
+    np.testing.assert_array_equal([layer.array, layer.in_place, peek(layer.tensor), layer.cell.value], 0)

@@ -6,6 +6,7 @@ import pytest
 from autograd import GradcheckError, gradcheck
 from autograd.inspection import dense
 from autograd.ops import OPS
+from autograd.ops.results import Fields
 from tests.shared.samples import samples_of
 
 FAULTS = {
@@ -16,7 +17,10 @@ FAULTS = {
 RULES = [
     (name, i)
     for name, op in OPS.items()
-    for i in ([0] if op.joint else [i for i, rule in enumerate(op.rules) if rule])
+    for i in (
+        [0] if op.joint else [i for i, rule in enumerate(op.rules[:3]) if rule]
+    )  # einsum has dozens alike
+    if (name, i) != ("setitem", 0)  # on plain values, fast/writes.py does that rule's work in place
 ]
 
 
@@ -30,6 +34,8 @@ def inject(monkeypatch, op, i, fault):
 
     def spoil(share, g):
         uses.append(share)
+        if isinstance(share, Fields):  # the gradient of an operation with several results
+            return Fields({name: fault(part, g) for name, part in share.parts.items()}, share.dtype)
         return fault(dense(share), g)
 
     def single(g, *args, **params):

@@ -123,3 +123,10 @@ def test_under_pytest_a_failure_is_short_and_shows_none_of_our_frames(tmp_path):
     assert "2 times too small" in out
     assert "run.py" not in out
     assert len(out.splitlines()) <= 20
+
+
+def test_an_operation_with_several_results_is_picked_out():
+    both = primitive(lambda x: (np.sin(x), np.argmax(x), np.cos(x)))
+    both.defvjp(lambda g, out, x: g[2] * out[0] - g[0] * out[2])
+    error = failure(lambda x: both(2 * x)[0] + both(x)[2], X)
+    assert (error.operation, error.cause[:10]) == (both.name, "wrong sign")

@@ -21,7 +21,7 @@ ROWS = [sample for sample in SAMPLES if sample.traceable]
 LOW_THRESHOLDS = [
     [],
     [(tiling, "MIN_TILED_AXIS", 4), (tiling, "MIN_TILED_WORK", 1), (tiling, "TILE_BYTES", 64)],
-    [(tiling, "MIN_PARALLEL_WORK", 1), (products, "FULL_BLOCK_WORK", 1), (rewrites, "LONG_SUM", 2)],
+    [(tiling, "MIN_PARALLEL_WORK", 1), (products, "CODE_COST", 0), (rewrites, "LONG_SUM", 2)],
     [(schedule, "MIN_TABLE_STEPS", 1), (schedule, "MAX_LOOP_STEPS", 2), (tiling, "MAX_DOT_TERMS", 2)],
     [(pieces, "MIN_LAZY_SIZE", 1), (pieces, "MIN_LAZY_ROW", 1)],
     [(machine, "_has_wide_registers", lambda: False), (loops, "UNROLL", 2)],

@@ -21,23 +21,19 @@ if TYPE_CHECKING:
 
 
 def place_pieces(lowering: Lowering, steps: Sequence[Step]) -> None:
-    """Have loops write what is to be concatenated straight to its place."""
-    for step in reversed(steps):
-        if lowering.roles[step] == "pieces" and step.op is not scatter and step not in lowering.lazy:
-            out = lowering.view(step)
-            for piece, index in zip(step.args, placements(step)):
-                source = (
-                    piece.args[0]
-                    if piece.op is reshape and piece.args[0].shape == _squeezed(piece)
-                    else piece
-                )
-                if (
-                    lowering.roles[source] == "map"
-                    and source not in lowering.views
-                    and source.dtype == step.dtype
-                ):
-                    place = out.indexed(index)
-                    lowering.views[source] = place if source is piece else place.reshaped(source.shape)
+    """Have what is to be concatenated written straight to its place."""
+
+    def is_joined(step: Step) -> bool:
+        return lowering.roles[step] == "pieces" and step.op is not scatter and step not in lowering.lazy
+
+    for step in filter(is_joined, reversed(steps)):
+        out = lowering.view(step)
+        for piece, index in zip(step.args, placements(step)):
+            source = (
+                piece.args[0] if piece.op is reshape and piece.args[0].shape == _squeezed(piece) else piece
+            )
+            if source.dtype == step.dtype and (lowering.roles[source] == "map" or is_joined(source)):
+                lowering.views.setdefault(source, out.indexed(index).reshaped(source.shape))
 
 
 def assemble(lowering: Lowering, step: Step) -> None:

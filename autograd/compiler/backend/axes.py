@@ -13,15 +13,19 @@ from .memory import View
 Axis = tuple[int, list[int]]  # its length, and each view's stride along it
 
 
-def merged_axes(shape: Shape, strides: Sequence[Shape]) -> list[Axis]:
+def merged(axes: Sequence[Axis]) -> list[Axis]:
     """The axes to loop over: as few as each view's strides allow, and at least one."""
-    axes: list[Axis] = []
-    for n, *along in zip(shape, *strides):
-        if n > 1 and axes and axes[-1][1] == [stride * n for stride in along]:
-            axes[-1] = (axes[-1][0] * n, along)
+    fewer: list[Axis] = []
+    for n, strides in axes:
+        if n > 1 and fewer and fewer[-1][1] == [stride * n for stride in strides]:
+            fewer[-1] = (fewer[-1][0] * n, strides)
         elif n > 1:
-            axes.append((n, along))
-    return axes or [(1, [0] * len(strides))]
+            fewer.append((n, strides))
+    return fewer or [(1, [0] * len(axes[0][1]))]
+
+
+def merged_axes(shape: Shape, strides: Sequence[Shape]) -> list[Axis]:
+    return merged([(n, along) for n, *along in zip(shape, *strides)] or [(1, [0] * len(strides))])
 
 
 def shared_axes(shape: Shape, views: Sequence[View]) -> list[Axis]:
@@ -60,16 +64,16 @@ class Cursor(NamedTuple):
                 cursor = cursor.moved(loops.enter_context(self.kernel.loop(count)), strides)
             yield cursor
 
-    def in_blocks(self, axis: Axis, size: int) -> Iterator[tuple[int, Cursor]]:
-        """Loop along an axis: over the whole blocks, and then over the rest. Gives each one's length."""
+    def in_blocks(self, axis: Axis, size: int, outer: Sequence[Axis] = ()) -> Iterator[tuple[int, Cursor]]:
+        """Loop along an axis, within `outer`: over the whole blocks, then the rest. Gives each one's length."""
         count, strides = axis
-        for first, repeats, length in blocks(count, size):
-            start = self.moved(first, strides)
-            with self.kernel.loop(repeats) as index:
-                yield length, start.moved(index, strides, length)
+        with self.over(outer) as row:
+            for first, repeats, length in blocks(count, size):
+                start = row.moved(first, strides)
+                with self.kernel.loop(repeats) as index:
+                    yield length, start.moved(index, strides, length)
 
     def in_vectors(self, axes: Sequence[Axis], lanes: int) -> Iterator[tuple[Cursor, list[list[int]]]]:
         """Loop with vectors along the last axis. Gives the offsets of a vector's entries in each view."""
-        with self.over(axes[:-1]) as row:
-            for length, cursor in row.in_blocks(axes[-1], lanes):
-                yield cursor, [[i * stride for i in range(length)] for stride in axes[-1][1]]
+        for length, cursor in self.in_blocks(axes[-1], lanes, axes[:-1]):
+            yield cursor, [[i * stride for i in range(length)] for stride in axes[-1][1]]

@@ -12,6 +12,7 @@ from ...ops.indexing import getitem
 from ...ops.shape import transpose
 from ...program.steps import DType, Program, Step
 from .memory import View
+from .operations import WINDOW
 
 
 def mapped(program: Program, op: Op, *args: Step, dtype: DType | None = None) -> Step:
@@ -33,6 +34,11 @@ def sliced(program: Program, x: Step, *index: Any) -> Step:
 
 def permuted(program: Program, x: Step, axes: Sequence[int]) -> Step:
     return program.add(transpose, (x,), {"axes": tuple(axes)}, tuple(x.shape[i] for i in axes), x.dtype)
+
+
+def windowed(program: Program, x: Step, *axes: tuple[int, int, int]) -> Step:
+    """A view with an axis for each `(axis of x, step, length)`. Several may run along the same axis of `x`."""
+    return program.add(WINDOW, (x,), {"axes": axes}, tuple(n for _, _, n in axes), x.dtype)
 
 
 def last_two_swapped(ndim: int) -> tuple[int, ...]:

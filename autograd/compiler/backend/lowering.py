@@ -17,7 +17,7 @@ from .ir import BOOL, F64, Kernel
 from .looping import lower_loop
 from .loops import loop_task
 from .memory import Buffer, Task, View, kernel_task
-from .operations import LU, LU_SOLVE, Role, role
+from .operations import LU, LU_SOLVE, STORED, Role, role
 from .pieces import lazy_steps
 from .products import product_task
 from .regions import lower_region
@@ -147,7 +147,7 @@ class Lowering:
         loops = self.roles[group[0]] in ("map", "reduce")
         if loops and self.lazy and lower_by_cells(self, group, stored):
             return
-        if len(group) == 1 and group[0].op is arithmetic.positive and group[0].ndim > 1:
+        if len(group) == 1 and group[0].op in (arithmetic.positive, STORED) and group[0].ndim > 1:
             source, target = self.view(group[0].args[0]), self.view(group[0])
             if is_transposed(source, target):
                 return self.tasks.append(transposing_task(source, target))

@@ -18,6 +18,7 @@ from ...ops.results import whole_field
 from ...ops.shape import reshape, transpose
 from ...program.steps import DType, Shape, Step
 from .ir import Kernel
+from .operations import WINDOW
 
 ALIGNMENT = 64
 ARENA, SCRATCH, FIRST_ARGUMENT = range(3)  # in the table of base addresses; each thread has its own scratch
@@ -120,6 +121,10 @@ class View:
             start = self.offset * self.dtype.itemsize + (self.dtype.fields or {})[step.params["name"]][1]
             return View(
                 self.buffer, step.dtype, step.shape, _c_strides(step.shape), start // step.dtype.itemsize
+            )
+        if step.op is WINDOW:
+            return self._laid_out(
+                step.shape, [self.strides[axis] * by for axis, by, _ in step.params["axes"]]
             )
         if step.op is reshape:
             return self.reshaped(step.shape)

@@ -25,7 +25,7 @@ from ...program.steps import CALL, CHECK, CONSTANT, INPUT, DType, Program, Step
 from . import elementary
 from .ir import BOOL, F32, F64, I64, TYPES, Vec
 
-MAX_PRODUCT_WORK = 2**29  # multiplications; BLAS takes a larger product, in blocks for the cache
+MAX_PRODUCT_WORK = 2**31  # multiplications; BLAS takes a larger product, in blocks for the cache
 
 Role = Literal[
     "given", "view", "map", "reduce", "product", "pieces", "gather", "update", "factors", "loop", "python"
@@ -43,6 +43,8 @@ def _indefinite(*_: object, **__: object) -> NoReturn:
 # Operations that only the back end has. Python runs one only to raise the error of a kernel that failed.
 PACK = Op("pack", NotImplemented)  # an array of the numbers that are its inputs
 CONTRACT = Op("contract", NotImplemented)  # a stack of products, added up along some of its axes
+WINDOW = Op("window", NotImplemented)  # a view that may overlap itself: see building.windowed
+STORED = Op("stored", NotImplemented)  # a copy in C order, which no rule looks through
 LU = Op("lu", _indefinite)  # see factoring.py
 LU_SOLVE = Op("lu_solve", _singular)
 LOOP = Op("loop", NotImplemented)  # `value` holds the steps that read its results, by their positions
@@ -96,6 +98,7 @@ ELEMENTWISE: dict[Op, tuple[str, Callable[..., Vec]]] = {
     _op(np.divide): ("f", operator.truediv),
     _op(np.negative): ("fi", operator.neg),
     _op(np.positive): ("fib", lambda x: x),
+    STORED: ("fib", lambda x: x),
     astype: ("fib", lambda x: x),
     truncate: ("ib", lambda x: x),
     _op(np.exp): ("f", elementary.exp),
@@ -172,7 +175,7 @@ def compute(step: Step, operands: Sequence[Vec]) -> Vec:
 def is_view(step: Step) -> bool:
     if step.op is getitem:
         return len(step.args) == 1 and is_basic(step.params["index"])
-    return step.op in (reshape, transpose, broadcast_to, field, whole_field, LOOP_RESULT)
+    return step.op in (reshape, transpose, broadcast_to, field, whole_field, WINDOW, LOOP_RESULT)
 
 
 def is_basic(index: Sequence[Any]) -> bool:

@@ -10,13 +10,13 @@ import math
 import operator
 from collections.abc import Callable
 
-from .axes import Axis, Cursor, batch_axes
-from .ir import Kernel, Variable, combine_lanes
+from .axes import Axis, Cursor, batch_axes, merged
+from .ir import Kernel, Variable, blocks, combine_lanes
 from .machine import accumulators, vector_bytes
 from .memory import Task, View, kernel_task
 from .transposing import is_transposed
 
-FULL_BLOCK_WORK = 100_000  # multiplications, from which a full block is worth the code for a remainder
+CODE_COST = 100  # what an instruction of code counts for, in vector multiplications at each call
 Copy = Callable[[View], View]  # arranges for a C-ordered copy, and returns it
 
 
@@ -61,6 +61,23 @@ def _block_size(count: int, most: int) -> int:
     return next((size for size in range(most, (2 * most - 1) // 3, -1) if count % size == 0), most)
 
 
+def _register_block(rows: int, vectors: int, repeats: int) -> tuple[int, int]:
+    """The rows and vectors of a block. A large one loads less for each multiplication, but takes more code."""
+
+    def cost(shape: tuple[int, int]) -> float:
+        parts = itertools.product(blocks(rows, shape[0]), blocks(vectors, shape[1]))
+        return sum(  # with fewer than 8 sums, each multiplication waits for the one before
+            repeats * down * across * (max(tall * wide, 8) + (tall + 2 * wide) / 3)
+            + CODE_COST * (tall * wide + 4)
+            for (_, down, tall), (_, across, wide) in parts
+        )
+
+    shapes = itertools.product(range(1, min(rows, 14) + 1), range(1, min(vectors, 4) + 1))
+    return min(
+        [(tall, wide) for tall, wide in shapes if (tall + 1) * wide < accumulators() * 4 // 3], key=cost
+    )
+
+
 def _kept_and_summed(a: View, b: View, out: View) -> tuple[list[Axis], list[Axis]]:
     axes = batch_axes([a, b, out])
     return [axis for axis in axes if axis[1][2]], [axis for axis in axes if not axis[1][2]]
@@ -71,16 +88,18 @@ def _outer_products(a: View, b: View, out: View) -> Kernel:
     kernel, dtype, lanes = Kernel(), out.dtype, vector_bytes() // out.dtype.itemsize
     (m, k), n, (kept, summed) = a.shape[-2:], b.shape[-1], _kept_and_summed(a, b, out)
     (a_down, a_across), (b_down, b_across), (down, across) = (view.strides[-2:] for view in (a, b, out))
-    wide = _block_size(-(-n // lanes), accumulators() // 6)
-    tall = min(10 if wide > 1 else 14, accumulators() // wide)
-    tall = tall if m >= 4 * tall and m * n * k > FULL_BLOCK_WORK else _block_size(m, tall)
-    with Cursor.at_start(kernel, [a, b, out]).over(kept) as matrices:
+    tall, wide = _register_block(m, -(-n // lanes), k * math.prod(count for count, _ in (*kept, *summed)))
+    terms = merged([*summed, (k, [a_across, b_down, 0])])
+    sharing = [
+        axis for axis in kept if not axis[1][1]
+    ]  # these go inside, while a panel of `b` is in the cache
+    with Cursor.at_start(kernel, [a, b, out]).over([axis for axis in kept if axis[1][1]]) as matrices:
         for width, panel in matrices.in_blocks((n, [0, b_across, across]), wide * lanes):
             spans = [range(j, min(j + lanes, width)) for j in range(0, width, lanes)]
-            for height, block in panel.in_blocks((m, [a_down, 0, down]), tall):
+            for height, block in panel.in_blocks((m, [a_down, 0, down]), tall, sharing):
                 cells = itertools.product(range(height), spans)
                 sums = {(i, span): Variable(kernel.constant(0, dtype, len(span))) for i, span in cells}
-                with block.over([*summed, (k, [a_across, b_down, 0])]) as (_, (column, row, _), _):
+                with block.over(terms) as (_, (column, row, _), _):
                     parts = {span: kernel.load(row, dtype, [j * b_across for j in span]) for span in spans}
                     for (i, span), total in sums.items():
                         if not span.start:

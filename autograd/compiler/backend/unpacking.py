@@ -33,7 +33,9 @@ def _packed(program: Program, entries: Sequence[Step], like: Step) -> Step:
     ]
     if not like.shape:
         return entries[0]
-    return program.add(PACK, tuple(entries), {"shape": like.shape}, like.shape, like.dtype)
+    return program.add(
+        PACK, tuple(entries), {"shape": like.shape} if like.ndim > 1 else {}, like.shape, like.dtype
+    )
 
 
 def _entries(program: Program, x: Step) -> Sequence[Step]:

@@ -149,7 +149,11 @@ def as_product(term: Term) -> Product:
     if len(products) < 2:
         return products[0] if products else ONE.scaled(0)
     sign = 1 if any(p.coefficient > 0 for p in products) else -1
-    return Product(Fraction(sign), {build([p.scaled(sign) for p in products]): 1})
+    size = max(products[0].coefficient, -products[0].coefficient)
+    if any(abs(p.coefficient) != size or not p.powers for p in products):
+        return Product(Fraction(sign), {build([p.scaled(sign) for p in products]): 1})
+    signs = [Product(Fraction(sign if p.coefficient > 0 else -sign), p.powers) for p in products]
+    return Product(sign * size, {build(signs): 1})
 
 
 def opened(product: Product) -> Sum:

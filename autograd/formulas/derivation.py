@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from functools import cached_property
 from typing import Any
 
@@ -10,6 +10,8 @@ import numpy as np
 
 from ..mode import MODE
 from . import operations as ops
+from . import operations as ops
+from .arrange import arrange
 from .display import forward_lines, readable
 from .forward import Forward, recorded_value
 from .latex import Latex, literal
@@ -20,7 +22,7 @@ from .naming import Graph, Results
 from .notes import listed, notes
 from .reverse import Reverse
 from .source import module
-from .terms import Size, Symbol, Term, call, is_number, meaning, number, parts, symbols_in
+from .terms import Size, Symbol, Term, call, is_number, meaning, number, parts, replaced, symbols_in
 from .text import Text, escaped, text
 
 MAX_STEPS = 10_000
@@ -66,7 +68,8 @@ class Derivation(Mapping[str, str]):
         self._reverse = reverse = _shortest(graph, unused, every)
         self.m = reverse.forward.mean.m if reverse.forward.mean else None
         forward = forward_lines(reverse.forward)
-        self._written = set(parts(*forward.values()))
+        self._written = dict.fromkeys(parts(*forward.values()))
+        self._products = _as_written(self._written) | {x: x for x in forward.values()}
         self._forward = {x: self._readable(term) for x, term in forward.items()}
         self._gradients = {x: self._readable(_definition(x)) for x in reverse.lines.gradients}
         self._backward = reverse.lines.needed()
@@ -76,7 +79,7 @@ class Derivation(Mapping[str, str]):
         self._forward = reverse.forward.grouped(self._forward)
 
     def _readable(self, term: Term) -> Term:
-        return readable(term, self._written)
+        return readable(replaced(term, self._products), self._written)
 
     def __getitem__(self, name: str) -> str:
         if name not in self._lines:
@@ -215,6 +218,13 @@ class Steps:
 def _definition(line: Symbol) -> Term:
     assert line.definition is not None
     return line.definition
+
+
+def _as_written(steps: Collection[Term]) -> dict[Term, Term]:
+    """Algebra turns `x @ W` into `W.T @ x`. This leads back from its form of each product to the user's."""
+    products = [x for x in steps if x.is_a(ops.matmul) and x.dtype.kind == "f"]
+    inner = {arg for x in products for arg in x.args}
+    return {arrange(x): x for x in products if x not in inner and x.length <= arrange(x).length}
 
 
 def _sizes(reverse: Reverse, terms: Iterable[Term]) -> list[Size]:

@@ -17,6 +17,7 @@ from .constants import familiar_number
 from .forward import Forward
 from .rewrites import NOTATION, rewrite
 from .rewrites.matrices import flipped
+from .rewrites.notation import repeated_axis
 from .rewrites.picks import marks_of, one_hot_of
 from .symbolic import on_blanks, plain_twin, traced, unguarded
 from .terms import (
@@ -158,7 +159,10 @@ def whole_axes(term: Term) -> Term | None:
     index = term.params["index"]
     if not all(isinstance(part, slice) for part in index):
         return None
-    plain = tuple(ALL if range(n)[part] == range(n) else part for part, n in zip(index, term.args[0].shape))
+    plain = tuple(
+        part if part.step else slice(part.start or None, None if part.stop == n else part.stop)
+        for part, n in zip(index, term.args[0].shape)
+    )
     return None if plain == index else make(ops.getitem, term.args, {"index": plain}, term)
 
 
@@ -180,6 +184,17 @@ def reshape_as_index(term: Term) -> Term | None:
     while index[-1:] == [ALL]:
         index.pop()
     return make(ops.getitem, [x], {"index": tuple(index)}, term) if index else x
+
+
+@DISPLAY.on(ops.scatter)
+def summed_repeats(term: Term) -> Term | None:
+    (index, *others), (piece, *arrays) = term.params["indices"], term.args
+    if others or (axis := repeated_axis(index, arrays, term.shape)) is None:
+        return None
+    shape = (*term.shape[: axis + 1], arrays[0].params["repeats"], *term.shape[axis + 1 :])
+    if piece.size != math.prod(shape):
+        return None
+    return call(ops.sum, call(ops.reshape, piece, shape=shape), axis=(axis + 1,), keepdims=False)
 
 
 @DISPLAY.on(ops.scatter)

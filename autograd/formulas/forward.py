@@ -10,6 +10,7 @@ import numpy as np
 from ..graph import Node
 from ..ops.results import is_record
 from . import operations as ops
+from .arrays import SHORT_INDEX, constant, pattern
 from .mean import find_mean
 from .names import Names, Unused
 from .naming import Graph
@@ -17,17 +18,14 @@ from .rewrites import NOTATION, rewrite, rewrite_top
 from .sizes import Sizes
 from .symbolic import traced
 from .terms import (
-    SHORT_INDEX,
     Results,
     Size,
     Symbol,
     Term,
-    constant,
     field_of,
     make,
     number,
     parts,
-    pattern,
     symbols_in,
 )
 

@@ -23,7 +23,20 @@ from ..ops.arithmetic import (
     subtract,
 )
 from ..ops.einsum import einsum
-from ..ops.functions import absolute, exp, fabs, gap, log, logaddexp, maximum, minimum, rounded, sqrt, tanh
+from ..ops.functions import (
+    absolute,
+    exp,
+    fabs,
+    gap,
+    log,
+    logaddexp,
+    maximum,
+    minimum,
+    rounded,
+    sign,
+    sqrt,
+    tanh,
+)
 from ..ops.indexing import getitem, scatter
 from ..ops.likelihood import class_loss, log_loss, logit_loss, ratio
 from ..ops.linalg import linear, matmul
@@ -51,7 +64,7 @@ from ..ops.results import field, whole_field
 from ..ops.results import pack as _pack
 from ..ops.scans import cumprod, cumsum, prod
 from ..ops.scans import others as product_of_others
-from ..ops.selection import argmax, argmin, diag, diagonal, trace
+from ..ops.selection import diag, diagonal, trace
 from ..ops.shape import astype, broadcast_to, concatenate, full_like, reshape, transpose, truncate
 from ..ops.statistics import std, var
 from ..ops.updates import setitem
@@ -75,6 +88,8 @@ pack = Op("pack", lambda *results: _pack(results), spelling="autograd.ops.result
 tri = Op("tri", lambda N, M, k, dtype: np.tri(N, M, k, dtype), spelling="np.tri")
 tril = Op("tril", lambda x, k=0: np.tril(x, k), spelling="np.tril")
 triu = Op("triu", lambda x, k=0: np.triu(x, k), spelling="np.triu")
+repeat = Op("repeat", lambda x, repeats, axis: np.repeat(x, repeats, axis), spelling="np.repeat")
+take_along_axis = Op("take_along_axis", np.take_along_axis, spelling="np.take_along_axis")
 stack = Op("stack", lambda *parts, axis: np.stack(parts, axis), spelling="np.stack")
 one_hot = Op("one_hot", _one_hot)
 sum_like = Op("sum_like", _sum_like)

@@ -9,7 +9,7 @@ import numpy as np
 
 from ..backward import needing_gradients, sweep
 from ..graph import Node
-from ..lazy import Share
+from ..lazy import Share, force
 from ..ops import Value
 from ..ops.results import Fields
 from ..safety.masks import Masked, with_masks
@@ -103,7 +103,8 @@ class Reverse:
             return self._seeded()
         node, mask = self._nodes[twin], None
         if isinstance(found, Masked):
-            mask = Symbolic(self.lines.cut(rewrite(term_of(found.truth()))))  # lest it grow with every step
+            truth = rewrite(term_of(force(found.mask).astype(bool)))
+            mask = Symbolic(self.lines.cut(truth))  # lest it grow with every step
             found = found.gradient
         if not node.op:
             self._leaves.append((node, found))

@@ -46,7 +46,7 @@ class Rules:
             return found if cancels else [substitute(x, _guarded_ratio) for x in found]
         if op in (ops.maximum, ops.minimum) and _has_ties(node):
             return found
-        if op is ops.det and (value := node.known_value()) is not None and np.all(value):
+        if op is ops.det and _is_regular(node):
             plain = [edited_share(op, 0, g, saved, params, _by_the_inverse)]
         elif op.kind == "elementwise" and any(x.dtype == bool and x.args for x in parts(*found)):
             plain = [edited_share(op, i, g, saved, params, unguarded) for i in wanted]
@@ -68,6 +68,14 @@ class Rules:
         else:
             size = call(ops.subtract, forward.sizes.along(x, axis), number(lost))
         return call(ops.divide, part.args[0], size)
+
+
+def _is_regular(determinant: Node) -> bool:
+    """Whether its matrix has an inverse. Rounding may leave a singular one a determinant that is not 0."""
+    matrix, value = determinant.inputs[0].known_value(), determinant.known_value()
+    if matrix is None or not matrix.size or not np.isfinite(matrix).all():
+        return value is not None and bool(np.all(value))
+    return bool(np.all(np.linalg.matrix_rank(matrix) == matrix.shape[-1]))
 
 
 def _without_twins(term: Term) -> Term:

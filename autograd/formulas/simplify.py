@@ -42,6 +42,7 @@ class Simplifier:
         for line in forward.lines:
             self._learn(line)
         steps = parts(*(line.definition or line for line in forward.lines))
+        self.brackets = {arrange(x) for x in steps if x.is_a(ops.subtract) and x.dtype.kind == "f"}
         self.has_softmax = any(x.is_a(ops.softmax, ops.log_softmax, ops.logsumexp) for x in steps) or any(
             x.is_a(ops.sum) and meaning(x.args[0]).is_a(ops.exp) for x in steps
         )
@@ -279,6 +280,32 @@ def _gathered(p: Product, q: Product) -> Iterator[Term]:
     if head or tail:
         middle = added(product(left[head : len(left) - tail]), product(right[head : len(right) - tail]))
         yield product([*left[:head], middle, *left[len(left) - tail :]])
+
+
+@ALGEBRA.on(ops.multiply, ops.divide)
+def sign_and_size(known: Simplifier, term: Term) -> Term | None:
+    """sign(x) / abs(x) is 1 / x."""
+    factors = as_product(term)
+    for sign, size in itertools.permutations(factors.powers, 2):
+        alike = sign.is_a(ops.sign) and meaning(size).is_a(ops.absolute) and sign.args == meaning(size).args
+        if alike and factors.powers[sign] == 1 and factors.powers[size] < 0:
+            rest = factors.times(Product(ONE.coefficient, {sign: -1, size: 1}))
+            return build(opened(rest.times(as_product(sign.args[0]), -1)))
+    return None
+
+
+@ALGEBRA.on(ops.matmul, ops.outer, ops.solve)
+def bracket_as_written(known: Simplifier, term: Term) -> Term | None:
+    """Where the forward pass has a - x, A @ (x - a) is -A @ (a - x)."""
+    for i, x in enumerate(term.args):
+        is_foreign = x.is_a(ops.subtract) and x not in known.brackets and (i or not term.is_a(ops.solve))
+        if (
+            is_foreign
+            and (opposite := build(negated(collect(x)))) in known.brackets
+            and opposite.shape == x.shape
+        ):
+            return call(ops.negative, term.with_args([*term.args[:i], opposite, *term.args[i + 1 :]]))
+    return None
 
 
 @ALGEBRA.on(ops.getitem)

@@ -14,13 +14,13 @@ from ..ops.reductions import unbroadcast
 from ..ops.results import Fields
 from ..transforms.primitive import Primitive, RuleShapeError
 from . import operations as ops
+from .arrays import constant
 from .terms import (
     Number,
     Results,
     Symbol,
     Term,
     arithmetic,
-    constant,
     field_of,
     make,
     number,

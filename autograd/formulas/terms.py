@@ -15,8 +15,6 @@ from ..ops import Op, Params, Value
 from ..program.steps import CONSTANT, INPUT, DType, Shape, Step, key_of
 from . import operations as ops
 
-SHORT_INDEX = 8  # entries in an index that is clearest when written out
-
 _KNOWN: weakref.WeakValueDictionary[Hashable, Term] = weakref.WeakValueDictionary()
 _indices = itertools.count()
 
@@ -131,34 +129,6 @@ def number(value: Any) -> Term:
 
 def is_number(term: Term, value: float) -> bool:
     return isinstance(term, Number) and term.value == value
-
-
-def constant(array: Any) -> Term:
-    """A plain number or array that a rule has brought in."""
-    array = np.asarray(array)
-    if array.dtype.kind not in "fiub":
-        raise TypeError(f"a formula holds real numbers, not {array.dtype}")
-    return pattern(array) or make(ops.array, (), {"values": array.tolist()})
-
-
-def pattern(array: Any) -> Term | None:
-    """A short way to write `array`, if it has one."""
-    short_index = array.dtype.kind in "iu" and array.ndim and 0 < array.size <= SHORT_INDEX
-    if not array.size or not array.ndim or ((array == array.flat[0]).all() and not short_index):
-        return spread(number(array.flat[0] if array.size else array.dtype.type(0)), array.shape)
-    n = len(array)
-    if array.ndim == 1 and array.dtype.kind in "iu" and np.array_equal(array, np.arange(n)):
-        return make(ops.arange, (), {"n": n})
-    if array.shape == (n, n) and array.dtype.kind == "f" and np.array_equal(array, np.eye(n)):
-        return make(ops.eye, (), {"n": n})
-    if array.ndim == 1 or array.dtype.kind in "iu":
-        counts = array.size == n > 1 and array.dtype.kind in "iu" and np.array_equal(array.flat, np.arange(n))
-        return call(ops.reshape, call(ops.arange, n=n), shape=array.shape) if counts else None
-    for k in (0, -1) if array.ndim == 2 else ():
-        if np.array_equal(array, np.tri(n, array.shape[1], k)):
-            columns = None if array.shape[1] == n else array.shape[1]
-            return call(ops.tri, N=n, M=columns, k=k, dtype=array.dtype)
-    return None
 
 
 def make(op: Op, args: Sequence[Term], params: Params, like: Form | Step | Node | None = None) -> Term:

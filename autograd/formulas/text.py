@@ -27,6 +27,7 @@ INFIX = {
 }
 PREFIX = (ops.negative, ops.positive, ops.invert)
 POSITIONAL = (
+    ops.repeat,
     ops.broadcast_to,
     ops.transpose,
     ops.reshape,
@@ -190,10 +191,20 @@ def settings_of(term: Term) -> dict[str, Any]:
             del params["axis"]
         elif len(axis) == 1:
             params["axis"] = axis[0]
+        if term.ndim == 1 and term.is_a(ops.softmax, ops.log_softmax):
+            del params["axis"]
         if params.get("keepdims") is False:
             del params["keepdims"]
+    if term.is_a(ops.concatenate) and not params["axis"]:
+        return {}
     defaults = _defaults(term.op.spelling or term.op.forward) if is_built_in(term.op) else {}
-    return {key: x for key, x in params.items() if key not in defaults or repr(x) != repr(defaults[key])}
+    return {key: x for key, x in params.items() if key not in defaults or not _is_default(x, defaults[key])}
+
+
+def _is_default(value: object, default: object) -> bool:
+    if isinstance(value, np.dtype):
+        return default is float and value == np.float64
+    return repr(value) == repr(default) or (value is False and default is None)
 
 
 @functools.lru_cache(1024)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
-from .base import NOTHING, Op, Unsupported, Value, define, implements
+from .base import INPUTS, NOTHING, Op, Unsupported, Value, define, implements
 from .indexing import ARRAY, Scattered, index_into, scatter
 from .logic import where
 from .shape import along, as_array, broadcast_to, permuted, reshaped
@@ -21,14 +21,18 @@ def one_axis(a: Value, axis: int | None) -> tuple[Value, int]:
 
 
 def _position_of(function: Any) -> Op:
-    op = define(function.__name__, lambda x, axis, keepdims: function(x, axis, keepdims=keepdims))
+    op = define(
+        function.__name__,
+        lambda x, axis, keepdims: function(x, axis, keepdims=keepdims),
+        spelling=f"np.{function.__name__}",
+    )
     implements(function)(lambda a, axis=None, *, keepdims=False: op(a, axis=axis, keepdims=bool(keepdims)))
     return op
 
 
 argmax = _position_of(np.argmax)
 argmin = _position_of(np.argmin)
-argsort = define("argsort", lambda x, axis, stable: np.argsort(x, axis, stable=stable))
+argsort = define("argsort", lambda x, axis, stable: np.argsort(x, axis, stable=stable), spelling="np.argsort")
 
 
 @implements(np.argsort)
@@ -39,10 +43,32 @@ def _argsort(
     return argsort(a, axis=axis, stable=bool(stable) or kind in ("stable", "mergesort"))
 
 
+def _positions(shape: tuple[int, ...], indices: Value, axis: int) -> list[Value]:
+    """The index that takes `indices` along one axis, and every place along the others."""
+    return [
+        indices if i == axis else np.arange(n).reshape((n,) + (1,) * (len(shape) - 1 - i))
+        for i, n in enumerate(shape)
+    ]
+
+
+def _sorted(x: Value, axis: int, stable: bool) -> Value:
+    if type(x) is np.ndarray:
+        return np.sort(x, axis, stable=stable)
+    return _take_along_axis(x, argsort(x, axis=axis, stable=stable), axis)
+
+
+def _sort_rule(g: Value, out: Value, x: Value, axis: int, stable: bool) -> Value:
+    places = _positions(x.shape, argsort(x, axis=axis, stable=stable), axis)
+    return Scattered(g, (ARRAY,) * x.ndim, places, x.shape)
+
+
+sort = define("sort", _sorted, _sort_rule, kind="move", composite=True, spelling="np.sort", saves=INPUTS)
+
+
 @implements(np.sort)
 def _sort(a: Value, axis: int | None = -1, kind: str | None = None, *, stable: bool | None = None) -> Value:
     a, axis = one_axis(a, axis)
-    return _take_along_axis(a, _argsort(a, axis, kind, stable=stable), axis)
+    return sort(a, axis=axis, stable=bool(stable) or kind in ("stable", "mergesort"))
 
 
 @implements(np.take)
@@ -66,11 +92,7 @@ def _take_along_axis(arr: Value, indices: Value, axis: int | None = -1) -> Value
         raise IndexError(f"np.take_along_axis takes integer indices, not {indices.dtype}")
     if indices.ndim != arr.ndim:
         raise ValueError(f"indices {indices.shape} must have as many axes as the array {arr.shape}")
-    key = [
-        indices if i == axis else np.arange(n).reshape((n,) + (1,) * (arr.ndim - 1 - i))
-        for i, n in enumerate(arr.shape)
-    ]
-    return index_into(arr, tuple(key))
+    return index_into(arr, tuple(_positions(arr.shape, indices, axis)))
 
 
 def _diagonal_positions(rows: int, columns: int, offset: int) -> tuple[Value, Value]:

@@ -18,6 +18,8 @@ def as_printed(op):
         takes = inspect.signature(op.forward).parameters
         if "keepdims" in takes:
             settings = {"axis": tuple(range(np.ndim(args[0]))), "keepdims": False} | settings
+        if "axis" in takes and np.ndim(args[0]) == 1:
+            settings.setdefault("axis", 0)
         out = op.forward(*args, **settings)
         return unpack(out) if is_record(out) else out
 

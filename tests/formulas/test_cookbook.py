@@ -22,6 +22,7 @@ ENTRIES = [
     ("X", "det(X.T @ A @ X)", "2 * det(X.T @ A @ X) * inv(X).T"),
     ("X", "det(matrix_power(X, 3))", "3 * det(matrix_power(X, 3)) * inv(X).T"),
     ("X", "log(det(X))", "inv(X).T"),
+    ("X", "log(abs(det(X)))", "inv(X).T"),
     ("X", "slogdet(X)[1]", "inv(X).T"),
     ("R", "log(det(R.T @ R))", "2 * R @ inv(R.T @ R)"),
     ("R", "det(R.T @ D @ R)", "det(R.T @ D @ R) * (D @ R @ inv(R.T @ D @ R) + D.T @ R @ inv(R.T @ D.T @ R))"),

@@ -85,7 +85,7 @@ def test_one_label(k, logarithms):
     [z] = parameters(5)
     p = nn.softmax(z)
     J = -nn.log_softmax(z)[k] if logarithms else -np.log(p[k])
-    probabilities = "softmax(z, axis=0)" if logarithms else "p"
+    probabilities = "softmax(z)" if logarithms else "p"
     assert check(J, locals())["dz"] == f"{probabilities} - one_hot({2 if type(k) is int else 'k'}, 5)"
 
 
@@ -103,6 +103,7 @@ def test_convolution_as_einsum():
         (lambda x, i: x[i], "x[i]", "one_hot(i, 4).T @ dout"),
         (lambda x, i: x[1:-1], "x[1:-1]", "pad(dout, ((1, 1), (0, 0)))"),
         (lambda x, i: x[::-1], "x[::-1]", "dout[::-1]"),
+        (lambda x, i: x.repeat(3, 0), "repeat(x, 3, axis=0)", "sum(dout.reshape(4, 3, 3), axis=1)"),
         (lambda x, i: np.tril(x), "tril(x)", "tril(dout)"),
         (lambda x, i: np.stack([x, 2 * x]), "stack([x, 2 * x])", "dout[0] + 2 * dout[1]"),
         (lambda x, i: x.sum(1), "sum(x, axis=1)", "broadcast_to(dout[:, None], (4, 3))"),

@@ -89,15 +89,18 @@ def test_formulas_and_source_agree_with_backward(seed):
 
 # Each takes two matrices and two vectors, and gives one or the other.
 ALGEBRA = """
-A @ B; A.T @ B; A @ A.T; A.T; A + B; A - A.T; A + A.T; 2 * A; -A; A * B; A / 3; tanh(A); A * a; A * a[:, None]
-inv(A + 9 * eye(3)); solve(A + 9 * eye(3), B); inv(A.T @ A + eye(3)); det(A) * B; trace(A) * B; diag(a); outer(a, b)
-tril(A); triu(A, 1); stack([a, b, a]); stack([a, b, b], 1); A[::-1]; A[[0, 0, 2]]; pad(A[1:], ((0, 1), (0, 0)))
-einsum("ij,kj->ik", A, B); einsum("i,j->ji", a, b); kron(A, B)[::3, 1::3]; A - A.mean(0); A - A.mean(1); A.softmax()
-A - A.mean(1, keepdims=True); (A - A.mean(0)) / sqrt(A.var(0) + 1); A * (A.var(1, keepdims=True) + 1) ** -0.5
+A @ B; A.T @ B; A @ A.T; A.T; A + B; A - A.T; A + A.T; 2 * A; -A; A * B; A / 3; tanh(A); A * a
+A * a[:, None]; inv(A + 9 * eye(3)); solve(A + 9 * eye(3), B); inv(A.T @ A + eye(3)); det(A) * B
+trace(A) * B; diag(a); outer(a, b); tril(A); triu(A, 1); stack([a, b, a]); stack([a, b, b], 1); A[::-1]
+A[[0, 0, 2]]; pad(A[1:], ((0, 1), (0, 0))); einsum("ij,kj->ik", A, B); einsum("i,j->ji", a, b)
+kron(A, B)[::3, 1::3]; A - A.mean(0); A - A.mean(1); A.softmax(); A - A.mean(1, keepdims=True)
+(A - A.mean(0)) / sqrt(A.var(0) + 1); A * (A.var(1, keepdims=True) + 1) ** -0.5
 concatenate([A[:, 1:], B[:, :1]], 1); A @ B / sqrt(3); ones((3, 3)) @ A; a[:, None] @ b[None]; A * a[1]
-A @ a; a @ A; a + b; a - b; a * b; -a; diag(A); A.sum(0); A.sum(1) / 3; A.mean(1); A.var(0, ddof=1); A[1]; A[:, 2]
-solve(A + 9 * eye(3), a); (a @ b) * a; a / sqrt(1 + a @ a); cross(a, b); (A + 9 * eye(3)).std(1); a - a.mean()
-einsum("ij,i->j", A, a); einsum("ij,ij->i", A, B); A @ ones(3); roll(a, 1); A[arange(3), [1, 1, 0]]; a.log_softmax()
+A @ a; a @ A; a + b; a - b; a * b; -a; diag(A); A.sum(0); A.sum(1) / 3; A.mean(1); A.var(0, ddof=1); A[1]
+A[:, 2]; solve(A + 9 * eye(3), a); (a @ b) * a; a / sqrt(1 + a @ a); cross(a, b); (A + 9 * eye(3)).std(1)
+a - a.mean(); einsum("ij,i->j", A, a); einsum("ij,ij->i", A, B); A @ ones(3); roll(a, 1)
+A[arange(3), [1, 1, 0]]; a.log_softmax(); A.repeat(2, 1)[:, 1:4]
+take_along_axis(A, array([[1], [0], [1]]), 1)[:, 0]; abs(a) * A; A * tri(3)
 """
 COSTS = [
     "trace(A @ B)",

@@ -84,7 +84,7 @@ CASES = [
     ),
     ("einsum_as_product", "einsum('ji,j->i', A, a)", "A.T @ a"),
     ("scaled_mask", "where(a > 0, 2.0, 0)", "2.0 * (a > 0)"),
-    ("probabilities", "exp(a.log_softmax())", "softmax(a, axis=0)"),
+    ("probabilities", "exp(a.log_softmax())", "softmax(a)"),
     ("total_probability", "sum(3 * a.softmax())", "3.0"),
     ("centred_sum", "sum(B + b * (A - A.mean(0)), 0)", "sum(B, axis=0)"),
     ("sum_as_mean", "A.sum(0) / m", "mean(A, axis=0)"),
@@ -93,6 +93,15 @@ CASES = [
     ("common_matrix", "A @ a + A.T @ a", "(A + A.T) @ a"),
     ("picked_first", "(stack([a, b]) ** 2)[0]", "a**2"),
     ("inverse_of_product", "inv(A @ B) @ A", "inv(B)"),
+    ("repeated_entries", "a[[0, 0, 1, 1, 2, 2]]", "repeat(a, 2, axis=0)"),
+    (
+        "summed_repeats",
+        "put(concatenate([a, b]), (ARRAY,), arange(3).repeat(2), shape=(3,))",
+        "sum(concatenate([a, b]).reshape(3, 2), axis=1)",
+    ),
+    ("along_an_axis", "take_along_axis(A, y[:, None], 1)", "take_along_axis(A, y[:, None], axis=1)"),
+    ("sign_and_size", "sign(a) * b / abs(a)", "b / a"),
+    ("bracket_as_written", "A @ (b - a)", "-A @ (a - b)"),
     ("spelled_loss", "ops.log_loss(p, a)", "-(a * log(p) + (1 - a) * log(1 - p))"),
     ("without_care", "ops.gap(a, b)", "a - b"),
     ("sign_first", "sum(-a)", "-sum(a)"),
@@ -106,7 +115,7 @@ CASES = [
     (
         "joined_pieces",
         "ops.scatter(a, b, indices=((s_[3:],), (s_[:3],)), shape=(6,))",
-        "concatenate([b, a], axis=0)",
+        "concatenate([b, a])",
     ),
     ("padded", "put(a, (s_[1:4],), shape=(6,))", "pad(a, (1, 2))"),
     ("choice", "where(a > 0, where(a > 0, A, s), B)", "where(a > 0, A, B)"),
@@ -121,6 +130,7 @@ def test_rewrite(name, given, made):
     assert rule in table.by_target.get(term.op, []) + table.by_target.get(term.op.kind, [])
     known = Simplifier(SimpleNamespace(lines=[SYMBOLS["h"].term]))
     known.has_softmax, known.shape = True, (3, 3)
+    known.brackets = {(SYMBOLS["a"] - SYMBOLS["b"]).term}
     assert text(rule(known, term) if table is ALGEBRA else rule(term)) == made
     before, after = (eval(formula, FUNCTIONS | VALUES) for formula in (text(term), made))
     np.testing.assert_allclose(np.broadcast_to(after, np.shape(before)), before, 1e-9, 1e-12)

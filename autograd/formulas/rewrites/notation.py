@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import itertools
 import math
+from collections.abc import Sequence
 
 import numpy as np
 
-from ...ops.indexing import ARRAY
+from ...ops.indexing import ARRAY, Index
 from .. import operations as ops
 from ..terms import (
     Number,
@@ -57,6 +58,11 @@ def put_and_taken(term: Term) -> Term | None:
         return x.args[0] if x.params["indices"] == (index,) else None
     if x.is_a(ops.stack) and index and type(index[-1]) is int and index[:-1] == (ALL,) * x.params["axis"]:
         return piece if (piece := x.args[index[-1]]).dtype == x.dtype else None
+    if x.is_a(ops.concatenate) and len(term.args) == 1:
+        axis = x.params["axis"]
+        edges = itertools.pairwise(itertools.accumulate((part.shape[axis] for part in x.args), initial=0))
+        found = [part for part, span in zip(x.args, edges) if index == (*[ALL] * axis, slice(*span))]
+        return found[0] if found and found[0].dtype == x.dtype else None
     if x.is_a(ops.one_hot) and isinstance(k := x.args[0], Number) and list(map(type, index)) == [int]:
         return number(float(k.value == index[0] % x.size))
     return None
@@ -207,6 +213,21 @@ def on_the_diagonal(term: Term) -> Term | None:
     rows = bare(piece)
     rows = call(ops.reshape, rows, shape=(*rows.shape, 1)) if rows.shape else rows
     return call(ops.multiply, rows, call(ops.eye, n=n))
+
+
+@NOTATION.on(ops.getitem)
+def repeated_entries(term: Term) -> Term | None:
+    x, *arrays = term.args
+    axis = repeated_axis(term.params["index"], arrays, x.shape)
+    return None if axis is None else call(ops.repeat, x, repeats=arrays[0].params["repeats"], axis=axis)
+
+
+def repeated_axis(index: Index, arrays: Sequence[Term], shape: tuple[int, ...]) -> int | None:
+    """The axis along which this index takes each entry several times in a row."""
+    axis = len(index) - 1
+    if index != (*[ALL] * axis, ARRAY) or not arrays[0].is_a(ops.repeat):
+        return None
+    return axis if arrays[0].args[0] is call(ops.arange, n=shape[axis]) else None
 
 
 @NOTATION.on(ops.where)

@@ -17,7 +17,7 @@ from ..terms import (
     number,
     transposed,
 )
-from .tables import IDENTITIES
+from .tables import IDENTITIES, NOTATION
 
 
 @IDENTITIES.on(ops.scatter)
@@ -26,6 +26,18 @@ def one_hot(term: Term) -> Term | None:
     if (marks := marks_of(term)) and isinstance(piece := bare(term.args[0]), Number):
         return call(ops.multiply, piece, marks)
     return None
+
+
+@NOTATION.on(ops.getitem)
+def along_an_axis(term: Term) -> Term | None:
+    x, *arrays = term.args
+    if x.ndim < 2 or term.params["index"] != (indexing.ARRAY,) * x.ndim:
+        return None
+    shapes = [(n, *[1] * (x.ndim - 1 - i)) for i, n in enumerate(x.shape)]
+    others = [i for i, array in enumerate(arrays) if not (_counts(array) and array.shape == shapes[i])]
+    if len(others) != 1 or arrays[others[0]].ndim != x.ndim or arrays[others[0]].dtype == bool:
+        return None
+    return make(ops.take_along_axis, [x, arrays[others[0]]], {"axis": others[0]}, term)
 
 
 def one_hot_of(labels: Term, n: int) -> Term:

@@ -13,6 +13,7 @@ from typing import Literal
 import numpy as np
 
 from ..ops import Op
+from ..ops.arithmetic import positive
 from ..ops.indexing import getitem
 from .steps import Steps
 
@@ -118,8 +119,8 @@ class Outline:
         return groups
 
     def _repeats(self, before: Layer, layer: Layer) -> bool:
-        between = self._ops[before.stop : layer.start]  # a loop may pick its next item there
-        if before.label != layer.label or any(op is not getitem for op in between):
+        between = self._ops[before.stop : layer.start]  # a loop may pick and copy its next item
+        if before.label != layer.label or any(op not in (getitem, positive) for op in between):
             return False
         first, second = self._ops_in(before), self._ops_in(layer)
         # Of a scan's last round, only what the result depends on is in the graph.

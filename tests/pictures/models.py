@@ -3,7 +3,7 @@
 import numpy as np
 
 import nn
-from autograd import Tensor, extend
+from autograd import Tensor, scan
 
 
 def loop(rounds):
@@ -36,10 +36,6 @@ def scalar_network(sizes=(3, 4, 4, 1), examples=4, activation=np.tanh, interleav
     return loss, {"loss": loss, "ypred": ypred}
 
 
-def weights(*shape):
-    return nn.Parameter(np.random.default_rng(shape).normal(size=shape) / np.sqrt(shape[-1]))
-
-
 class Norm(nn.Module):
     def __init__(self, shape, axis):
         self.gain, self.bias, self.axis = nn.Parameter(np.ones(shape)), nn.Parameter(np.zeros(shape)), axis
@@ -69,17 +65,9 @@ class Block(nn.Module):
         return x + self.mlp(self.norm2(x))
 
 
-class Embedding(nn.Module):
-    def __init__(self, n, d):
-        self.weight = weights(n, d)
-
-    def forward(self, index):
-        return self.weight[index]
-
-
 class GPT(nn.Module):
     def __init__(self, blocks, d, length):
-        self.tokens, self.places = Embedding(11, d), Embedding(length, d)
+        self.tokens, self.places = nn.Embedding(11, d), nn.Embedding(length, d)
         self.blocks = [Block(d, length) for _ in range(blocks)]
         self.norm, self.head = Norm(d, -1), nn.Linear(d, 11, rng=0)
 
@@ -91,6 +79,7 @@ class GPT(nn.Module):
 
 
 def gpt(blocks=2, d=8, length=5):
+    nn.seed(0)
     text = np.random.default_rng(0).integers(11, size=(4, length + 1))
     model, tokens = GPT(blocks, d, length), text[:, :-1]
     logits = model(tokens)
@@ -98,44 +87,25 @@ def gpt(blocks=2, d=8, length=5):
     return loss, locals()
 
 
-class Conv(nn.Module):
-    def __init__(self, before, after):
-        self.weight, self.bias = weights(2, 2, before, after), weights(after)
-
-    def forward(self, x):
-        n = x.shape[1] - 1
-        return sum(x[:, i : i + n, j : j + n] @ self.weight[i, j] for i in (0, 1) for j in (0, 1)) + self.bias
-
-
-class Pool(nn.Module):
-    def forward(self, x):
-        m, n, _, channels = x.shape
-        return x.reshape(m, n // 2, 2, n // 2, 2, channels).max(axis=(2, 4))
-
-
-class Flatten(nn.Module):
-    def forward(self, x):
-        return x.reshape(len(x), -1)
-
-
 def cnn():
     nn.seed(0)
     rng = np.random.default_rng(0)
-    X, y = rng.normal(size=(6, 11, 11, 1)), rng.integers(3, size=6)
-    features = [[Conv(a, b), Norm(b, (0, 1, 2)), nn.ReLU(), Pool()] for a, b in [(1, 4), (4, 8)]]
-    head = [Flatten(), nn.Linear(32, 16), nn.ReLU(), nn.Dropout(0.1), nn.Linear(16, 3)]
-    model = nn.Sequential(*features[0], *features[1], *head)
+    X, y = rng.normal(size=(6, 1, 8, 8)), rng.integers(3, size=6)
+    layers = []
+    for before, after in [(1, 4), (4, 8)]:
+        layers += [nn.Conv2d(before, after, 3, padding=1), nn.BatchNorm2d(after), nn.ReLU(), nn.MaxPool2d(2)]
+    model = nn.Sequential(
+        *layers, nn.Flatten(), nn.Linear(32, 16), nn.ReLU(), nn.Dropout(0.1), nn.Linear(16, 3)
+    )
     loss = nn.cross_entropy(model(X), y)
     return loss, locals()
 
 
-def scanned(rounds):
-    W, xs = Tensor(np.eye(2), requires_grad=True), Tensor(np.ones((rounds, 2)))
-    h, ys = Tensor(np.zeros(2), name="h0"), []
-    for i in range(rounds):
-        x, start = xs[i], extend.mark()
-        h = np.tanh(W @ h + x)
-        ys.append(h.sum())
-        extend.scope((h, ys[-1]), "scan", start)
-    loss = np.stack(ys).mean()
-    return loss, {"W": W, "xs": xs, "loss": loss}
+def scanned(rounds, shape):
+    def step(h, x):
+        h = np.tanh(w * h + x)
+        return h, h
+
+    w, xs = Tensor(0.5, requires_grad=True), Tensor(np.ones((rounds, *shape)))
+    loss = scan(step, np.zeros(shape), xs)[1].mean()
+    return loss, locals()

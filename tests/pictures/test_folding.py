@@ -75,9 +75,10 @@ def test_a_long_loop_is_folded_and_says_so():
     assert "5,996 of 6,000 operations are folded" in read.legend
 
 
+@pytest.mark.parametrize("shape", [(), (2,)])
 @pytest.mark.parametrize("rounds", [3, 50])
-def test_a_scan_is_one_round_and_a_fold(rounds):
-    read = Read(*scanned(rounds), width=None)
+def test_a_scan_is_one_round_and_a_fold(rounds, shape):
+    read = Read(*scanned(rounds, shape), width=None)
     assert read.titles("cluster") == ["scan"]
     assert read.titles("operation").count("tanh") == 1
     assert read.titles("fold") == [f"{rounds - 1} repeats folded"]

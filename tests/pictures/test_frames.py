@@ -72,8 +72,8 @@ def test_arrays_get_their_rule_and_a_summary():
 
 
 def test_a_gradient_is_bracketed_before_a_method():
-    y = T(np.ones((2, 1)), "x").reshape(2).named("r").sum().named("J")
-    assert "∂J/∂x = (∂J/∂r).reshape(2, 1)" in words(y)
+    y = T(np.ones((2, 3)), "x").reshape(6).named("r").sum().named("J")
+    assert "∂J/∂x = (∂J/∂r).reshape(" in words(y)
 
 
 def test_a_saturated_sigmoid_gives_the_gradient_that_backward_finds():

@@ -6,7 +6,7 @@ import pytest
 import nn
 from autograd import Tensor, value_and_grad
 from autograd.compiler.backend import machine
-from autograd.compiler.backend.operations import ELEMENTWISE, REDUCTIONS, role
+from autograd.compiler.backend.operations import ELEMENTWISE, REDUCTIONS, STORED, role
 from autograd.ops import NUMPY, OPS
 from autograd.ops.indexing import ARRAY
 from autograd.program.rewrites import REWRITES
@@ -62,7 +62,7 @@ def test_every_elementwise_form_on_special_values(dtype, native):
 
 
 def test_tables_are_keyed_by_built_in_operations():
-    assert {*ELEMENTWISE, *REDUCTIONS, *REWRITES.by_target} <= {*OPS.values()}
+    assert {*ELEMENTWISE, *REDUCTIONS, *REWRITES.by_target} <= {*OPS.values(), STORED}
 
 
 def test_what_has_no_kernel_is_left_to_its_own_forward():

@@ -1,8 +1,11 @@
 """Linear algebra, indexing, stacks of products and values made of pieces, as native code."""
 
+import os
+
 import numpy as np
 import pytest
 
+import nn
 from autograd import Tensor, value_and_grad
 from autograd.compiler.backend import executable, machine
 
@@ -145,3 +148,25 @@ def test_filling_an_array_reuses_its_memory_but_keeps_what_is_still_read(agrees)
         return out.data, first.data + 1
 
     agrees(f, normal((6, 30)))
+
+
+@pytest.mark.parametrize("seed", range(200 if os.environ.get("LONG_TESTS") else 10))
+def test_convolution_and_pooling(seed, agrees):
+    rng = np.random.default_rng(seed)
+    pick = lambda *options: options[rng.integers(len(options))]
+    pair = lambda *options: (pick(*options), pick(*options))
+    groups, channels, filters, kernel = pick(1, 1, 2), pick(1, 3, 17), pick(1, 4, 20), pair(1, 2, 3, 4)
+    window = {
+        "stride": pair(1, 1, 2, 3),
+        "padding": pair(0, 1, 4),
+        "dilation": pair(1, 1, 2),
+        "groups": groups,
+    }
+    pool, size = pick(nn.max_pool2d, nn.avg_pool2d), pick(2, 2, 3)
+    pooling = {"stride": pick(size, size, 1, 2), "padding": pick(0, 1)}
+
+    def f(pair):
+        return np.sin(pool(nn.relu(nn.conv2d(*pair, **window) + 0.1), size, **pooling)).sum()
+
+    shapes = (pick(1, 9), groups * channels, 14, 17), (groups * filters, channels, *kernel)
+    agrees(value_and_grad(f), lambda: [normal(*shapes)()], 1e-9)

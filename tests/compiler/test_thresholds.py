@@ -40,7 +40,9 @@ CASES = {
     "long loop": [(chain(n), (5, 3), (5, 3)) for n in around(schedule.MAX_LOOP_STEPS)],
     "table": [(chain(n + 1), (), ()) for n in around(scalars.MIN_TABLE_STEPS - 1)],
     "long dot": [(np.matmul, (3, n), (n, 5)) for n in around(tiling.MAX_DOT_TERMS)],
-    "large product": [(np.matmul, (2048, 1024), (1024, n)) for n in around(operations.MAX_PRODUCT_WORK, 2**21)],
+    "large product": [
+        (np.matmul, (2048, 1024), (1024, n)) for n in around(operations.MAX_PRODUCT_WORK, 2**21)
+    ],
     "packed product": [(np.matmul, (m, 70), (70, n)) for m, n in ((4, 130), (5, 63), (49, 130), (130, 65))],
     "tiled axis": [(layer, (n, 30), (30, 20)) for n in around(tiling.MIN_TILED_AXIS)],
     "tiled work": [(lambda x, y: x + y, (n, 2), (n, 1)) for n in around(tiling.MIN_TILED_WORK, 2)],

@@ -65,7 +65,7 @@ class Cursor(NamedTuple):
             yield cursor
 
     def in_blocks(self, axis: Axis, size: int, outer: Sequence[Axis] = ()) -> Iterator[tuple[int, Cursor]]:
-        """Loop along an axis, within `outer`: over the whole blocks, then the rest. Gives each one's length."""
+        """Loop along an axis, within `outer`: the whole blocks, then the rest. Gives each one's length."""
         count, strides = axis
         with self.over(outer) as row:
             for first, repeats, length in blocks(count, size):

@@ -37,7 +37,7 @@ def permuted(program: Program, x: Step, axes: Sequence[int]) -> Step:
 
 
 def windowed(program: Program, x: Step, *axes: tuple[int, int, int]) -> Step:
-    """A view with an axis for each `(axis of x, step, length)`. Several may run along the same axis of `x`."""
+    """A view with an axis for each `(axis of x, step, length)`. Several may run along one axis of `x`."""
     return program.add(WINDOW, (x,), {"axes": axes}, tuple(n for _, _, n in axes), x.dtype)
 
 

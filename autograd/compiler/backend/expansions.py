@@ -7,10 +7,10 @@ from collections.abc import Sequence
 from ...program.rewrites import REWRITES
 from ...program.rewriting import Rewrites
 from ...program.steps import CALL, CHECK, CONSTANT, INPUT, Program, Step
-from . import algebra, layouts, unpacking
+from . import algebra, images, layouts, unpacking
 
 RULES: Rewrites[Step] = Rewrites()
-for _rules in (unpacking.RULES, algebra.RULES, layouts.RULES, REWRITES):
+for _rules in (unpacking.RULES, algebra.RULES, images.RULES, layouts.RULES, REWRITES):
     for _target, _some in _rules.by_target.items():
         for _rule in _some:
             RULES.on(_target)(_rule)

@@ -62,7 +62,7 @@ def _block_size(count: int, most: int) -> int:
 
 
 def _register_block(rows: int, vectors: int, repeats: int) -> tuple[int, int]:
-    """The rows and vectors of a block. A large one loads less for each multiplication, but takes more code."""
+    """The rows and vectors of a block. A large one loads less for its arithmetic, but takes more code."""
 
     def cost(shape: tuple[int, int]) -> float:
         parts = itertools.product(blocks(rows, shape[0]), blocks(vectors, shape[1]))

@@ -38,6 +38,10 @@ RULES: Rewrites[Step] = Rewrites()
 
 
 def _fits(step: Step) -> bool:
+    if "kernel" in step.params:  # pooling, which NumPy carries out even where the shapes do not agree
+        window = {"size": step.args[0].shape[2:], **step.params}
+        if output_size(**window) != (step.args[0] if "size" in step.params else step).shape[2:]:
+            return False
     return step.args[0].dtype in (F32, F64) and all(x.size for x in (step, *step.args))
 
 
@@ -308,7 +312,7 @@ def _is_at(program: Program, places: Step, numbers: Sequence[int] | int, shape: 
 
 @RULES.on(pool_take)
 def take_as_choices(program: Program, step: Step) -> Step | None:
-    if not _unrolls(step) or output_size(step.args[0].shape[2:], **step.params) != step.shape[2:]:
+    if not _unrolls(step):
         return None
     places, found = _places(program, step.args[1]), program.constant(step.dtype.type(0))
     for place, tap in enumerate(_tapped(program, step, 0)):

@@ -9,6 +9,7 @@ from .linear import Linear
 from .networks import MLP, Sequential
 from .normalization import BatchNorm1d, BatchNorm2d, LayerNorm, layer_norm
 from .pooling import AdaptiveAvgPool2d, AvgPool2d, MaxPool2d
+from .recurrent import GRU, LSTM, RNN, LSTMCell
 from .scalers import MinMaxScaler, StandardScaler
 from .shapes import Flatten, Identity
 
@@ -24,7 +25,10 @@ __all__ = [
     "Embedding",
     "Flatten",
     "GELU",
+    "GRU",
     "Identity",
+    "LSTM",
+    "LSTMCell",
     "LayerNorm",
     "LeakyReLU",
     "Linear",
@@ -32,6 +36,7 @@ __all__ = [
     "MaxPool2d",
     "MinMaxScaler",
     "MultiheadAttention",
+    "RNN",
     "ReLU",
     "Sequential",
     "SiLU",

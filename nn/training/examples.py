@@ -58,7 +58,7 @@ def features(model: Module, X: Any, name: str = "X") -> Any:
     given = table(X, name)
     is_whole = given.dtype.kind in "iu" or (given.dtype.kind == "f" and not (given[:2] % 1).any())
     if is_whole and given.size and _takes_tokens(model, given[:2], dtype) and not (given % 1).any():
-        return given.astype(np.int64, copy=False)
+        return _checked_tokens(model, given.astype(np.int64, copy=False), name)
     return given if given.dtype == dtype else table(X if given.dtype.kind == "f" else given, name, dtype)
 
 
@@ -66,18 +66,28 @@ def _takes_tokens(model: Module, X: Any, dtype: np.dtype[Any]) -> bool:
     """Whether the model looks its input up in a table, as it cannot do with floats."""
     if any(isinstance(layer, Scaler) for layer in model.modules()):
         return False
+    X = X[:, None] if X.ndim == 1 else X
+    on_floats = _failure(model, X.astype(dtype))
+    # Where both fail alike, the type is not the cause. The real call will then say what is.
+    return on_floats is not None and str(_failure(model, X.astype(np.int64))) != str(on_floats)
 
-    def failure(sample: Any) -> str | None:
-        try:
-            model(sample[:, None] if sample.ndim == 1 else sample)
-        except (IndexError, TypeError, ValueError) as error:
-            return str(error)
-        return None
 
-    with model.in_mode(training=False), no_grad(), np.errstate(all="ignore"):
-        on_floats = failure(X.astype(dtype))
-        # Where both fail alike, the type is not the cause. The real call will then say what is.
-        return on_floats is not None and failure(X.astype(np.int64)) != on_floats
+def _checked_tokens(model: Module, X: Any, name: str) -> Any:
+    """Try the rows with the highest and the lowest token, so that one out of range stops no run halfway."""
+    for position in (X.argmax(), X.argmin()):
+        row = position // X[0].size
+        if (error := _failure(model, X[row : row + 1])) and not _failure(model, X[:1]):
+            raise ValueError(f"counting from row {row} of {name}: {error}")
+    return X
+
+
+def _failure(model: Module, X: Any) -> Exception | None:
+    try:
+        with model.in_mode(training=False), no_grad(), np.errstate(all="ignore"):
+            model(X)
+    except (IndexError, TypeError, ValueError) as error:
+        return error
+    return None
 
 
 def as_rows(X: Any) -> Any:

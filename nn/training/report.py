@@ -29,7 +29,8 @@ class Values:
         self.finite = finite.size == values.size
 
     def __repr__(self) -> str:
-        return f"{self.mean:.2g} ± {self.std:.2g}"
+        mean = 0 if abs(self.mean) < 1e-9 * self.std else self.mean  # only rounding
+        return f"{mean:.2g} ± {self.std:.2g}"
 
 
 @dataclass

@@ -1,4 +1,4 @@
-"""`fit`, `predict` and `evaluate` on data that is no table, and with layers that keep running statistics."""
+"""`fit`, `predict` and `evaluate` on data that is no table."""
 
 import tracemalloc
 from functools import partial
@@ -9,6 +9,7 @@ import pytest
 
 import nn
 from autograd import Tensor
+from tests.nn.common import assert_same_state
 
 TOKENS = np.random.default_rng(0).integers(5, size=(40, 6))
 NEXT = (TOKENS + 1) % 5
@@ -103,6 +104,26 @@ def test_images_with_a_class_per_pixel():
     model = nn.Sequential(lambda x: x / 128 - 1, channels_last, nn.Linear(3, 3), channels_first)
     history = nn.fit(model, IMAGES, IMAGES.argmax(1), lr=0.3, epochs=40, class_weight="balanced")
     assert history.final_score > 0.9 and history.baseline == pytest.approx(np.log(3))
+
+
+def test_a_token_out_of_range_is_refused_before_anything_changes():
+    model, X = nn.Embedding(5, 5), np.where(np.arange(40)[:, None] == 33, 9, TOKENS)
+    before = model.state_dict()
+    with pytest.raises(ValueError, match="row 33 of X.*num_embeddings=10"):
+        nn.fit(model, X, NEXT, batch_size=4)
+    assert_same_state(model, before)
+
+
+def test_a_convolutional_network_with_batch_norm_trains_alike_under_jit():
+    runs = []
+    for jit in (False, True):
+        nn.seed(0)
+        layers = nn.Conv2d(3, 2, 2, bias=False), nn.BatchNorm2d(2), nn.ReLU(), nn.Flatten()
+        runs.append(nn.Sequential(*layers, nn.Linear(12, 2, bias=False), nn.BatchNorm1d(2)))
+        history = nn.fit(runs[-1], IMAGES[:25], np.arange(25) % 2, epochs=2, batch_size=8, jit=jit)
+        assert history.iterations == 6
+    assert_same_state(*runs, 1e-9)
+    assert "Nothing looks wrong" in str(nn.layer_report(runs[0], IMAGES / 255, np.arange(30) % 2))
 
 
 def test_several_outputs_are_refused():

@@ -69,9 +69,10 @@ def _two_to(k: Vec, dtype: DType) -> Vec:
 
 def exp(x: Vec) -> Vec:
     limit = 1.0 * _FORMATS[x.dtype].bias  # well past both overflow and the last subnormal
-    k, q = _reduce(_at_most((x < -limit).choose(-limit, x), limit))
+    vanishes = x < -limit  # as masked scores do; some processors are very slow to underflow
+    k, q = _reduce(_at_most(vanishes.choose(0, x), limit))
     half = k >> 1  # 2**k itself may be out of range where the result is not
-    return (q + 1) * _two_to(half, x.dtype) * _two_to(k - half, x.dtype)
+    return vanishes.choose(0, q + 1) * _two_to(half, x.dtype) * _two_to(k - half, x.dtype)
 
 
 def _small_expm1(x: Vec) -> Vec:

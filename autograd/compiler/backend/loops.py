@@ -14,7 +14,8 @@ from .machine import vector_bytes
 from .memory import Recipe, Task, View, layouts
 from .operations import REDUCTIONS, TRANSCENDENTAL, compute, operand_dtypes
 
-UNROLL = 4  # vectors at a time through a transcendental function, so that their long chains overlap
+UNROLL = 4  # vectors at a time, so that chains of instructions that wait for each other overlap
+MAX_UNROLLED_STEPS = 8
 
 
 def domain(step: Step) -> Shape:
@@ -70,13 +71,21 @@ class _Loop:
 
         dtypes = {step.dtype for step in steps}
         lanes = vector_bytes() // (8 if F32 not in dtypes and dtypes & {F64, I64} else 4)
-        chains = sum(step.op in TRANSCENDENTAL for step in steps)
-        if 0 < chains <= UNROLL and math.prod(domain(steps[-1])) >= 4 * UNROLL * lanes:
-            lanes *= UNROLL
         *self.outer, self.inner = shared_axes(domain(steps[-1]), self.views)
+        chains, size = sum(step.op in TRANSCENDENTAL for step in steps), math.prod(domain(steps[-1]))
+        along = any(not self.inner[1][i] for i in self.reductions.values())  # a chain from vector to vector
+        short = self.inner[0] <= lanes and (
+            along or lanes % self.inner[0]
+        )  # several rows fill vectors better
+        light = len(steps) <= MAX_UNROLLED_STEPS and (
+            short or (along and self.inner[0] >= 4 * UNROLL * lanes)
+        )
+        if (0 < chains <= UNROLL or (light and not chains)) and size >= 4 * UNROLL * lanes:
+            lanes *= UNROLL
         self.row: Axis = (1, [0] * len(self.views))
         if self.outer and 2 * self.inner[0] <= lanes:
             self.row, self.inner = self.inner, self.outer.pop()
+            lanes = self.row[0] << (lanes // self.row[0]).bit_length() - 1  # a power of two of rows
         self.blocks = blocks(self.inner[0], lanes // self.row[0])
 
     def level(self, i: int) -> int | None:

@@ -5,9 +5,11 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Sequence
 
+from ...ops.arithmetic import positive
+from ...ops.shape import transpose
 from ...program.steps import Step
 from .loops import domain
-from .operations import Role, is_effect, on_integers
+from .operations import STORED, Role, is_effect, on_integers
 from .scalars import MIN_TABLE_STEPS
 
 MAX_LOOP_STEPS = 96  # steps in a loop over arrays; beyond that, registers spill and compiling is slow
@@ -22,7 +24,7 @@ def source(step: Step, roles: dict[Step, Role]) -> Step:
 
 def _key(step: Step, role: Role) -> Hashable:
     """Equal for steps that may share a loop. A table of scalars holds floats, so integers stay out of it."""
-    if role not in ("map", "reduce"):
+    if role not in ("map", "reduce") or (step.op in (positive, STORED) and step.args[0].op is transpose):
         return step
     if role == "map" and step.dtype.kind == "f":
         return step.shape

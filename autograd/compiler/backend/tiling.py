@@ -140,18 +140,17 @@ def _parallel_product(step: Step) -> Region | None:
     *stack, (m, by_rows), (n, by_columns), (k, by_terms) = _product_cuts(step)
     summed = [(length, cut) for length, cut in (*stack, (k, by_terms)) if cut.result is None]
     terms = math.prod(length for length, _ in summed)
-    length, cut = max(summed, key=lambda option: option[0])
-    if terms > MAX_DOT_TERMS and step.size <= MAX_PARTIAL_SIZE:  # which keeps a long sum accurate, too
-        return Region(
-            length,
-            _even_part(length, max(1, min(length * MAX_DOT_TERMS // terms, length // 8)), 1),
-            {step: cut},
-        )
+    length, cut = next((option for option in summed if option[0] >= PARTS), max(summed, key=lambda x: x[0]))
+    reads_most = 2 * PARTS * step.size <= sum(arg.size for arg in step.args) and terms >= 512
+    if (terms > MAX_DOT_TERMS or reads_most) and step.size <= MAX_PARTIAL_SIZE:
+        # In parts, a long sum is more accurate too.
+        most = max(1, min(length * MAX_DOT_TERMS // terms, length // PARTS))
+        return Region(length, _even_part(length, most, 1), {step: cut})
     kept = [(length, cut) for length, cut in stack if cut.result is not None and length > 1]
-    if kept and (best := next((option for option in kept if option[0] >= 8), kept[0]))[0] >= min(
-        8, max(m, n) // 32
-    ):
-        return _in_parts(best[0], 1, {step: best[1]})
+    length, cut = next((option for option in kept if option[0] >= PARTS), kept[0] if kept else (0, cut))
+    shares_large_b = cut.operands[1] is None and step.args[1].size > step.size and n >= 128
+    if length >= max(2, min(PARTS, max(m, n) // 32)) and not shares_large_b:
+        return _in_parts(length, 1, {step: cut})
     if min(m, 128) <= n and m < 2 * n:
         return _in_parts(n, 16, {step: by_columns})
     return _in_parts(m, 16, {step: by_rows}, longest=m)
@@ -196,6 +195,11 @@ def parallel_region(group: Sequence[Step], roles: dict[Step, Role]) -> Region | 
     return _in_parts(m, 16 if m == shape[-1] and m not in shape[:-1] else 1, cuts, m) if cuts else None
 
 
+def _is_long(n: int, x: Step) -> bool:
+    """Whether an axis is worth tiles. A shorter one is, if it far outweighs the others."""
+    return n >= MIN_TILED_AXIS or (4 * n >= MIN_TILED_AXIS and n * n >= 8 * x.size)
+
+
 def split(steps: Sequence[Step], roles: dict[Step, Role], lazy: set[Step]) -> list[list[Step] | Region]:
     """The steps in running order: stretches of ordinary ones, and regions that are tiled."""
     lengths: Counter[int] = Counter()
@@ -205,7 +209,7 @@ def split(steps: Sequence[Step], roles: dict[Step, Role], lazy: set[Step]) -> li
             and step.args[0].size + step.size > MIN_TILED_AXIS
             and (work := _work(step, roles[step]))
         ):
-            lengths.update({n: work for n in (*step.shape, *step.args[0].shape) if n >= MIN_TILED_AXIS})
+            lengths.update({n: work for x in (step, step.args[0]) for n in x.shape if _is_long(n, x)})
     if not lengths or lengths.most_common(1)[0][1] < MIN_TILED_WORK:
         return [list(steps)]
     [(m, _)] = lengths.most_common(1)

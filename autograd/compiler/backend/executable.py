@@ -15,7 +15,7 @@ from .expansions import expanded
 from .explaining import explanation
 from .fallback import in_python, raise_failure
 from .lowering import Lowering
-from .machine import Module
+from .machine import compile_kernels
 from .memory import (
     ARENA,
     FIRST_ARGUMENT,
@@ -105,12 +105,9 @@ class Executable:
 
     def _link(self, tasks: list[Task], scratch: int) -> Callable[..., int]:
         everything = [inner for task in tasks for inner in task.with_inner()]
-        kernels = {recipe: recipe.write() for recipe in dict.fromkeys(t.kernel for t in everything) if recipe}
-        texts = {recipe: kernel.text() for recipe, kernel in kernels.items()}
-        names = {text: f"kernel{i}" for i, text in enumerate(dict.fromkeys(texts.values()))}
-        declarations = sorted({line for kernel in kernels.values() for line in kernel.declarations})
-        self._module = Module([*declarations, *[f"define i64 @{name}{text}" for text, name in names.items()]])
-        self._addresses = {recipe: self._module.address(names[text]) for recipe, text in texts.items()}
+        recipes = [recipe for recipe in dict.fromkeys(task.kernel for task in everything) if recipe]
+        self._kernels = compile_kernels([recipe.write() for recipe in recipes])
+        self._addresses = {recipe: kernel.address for recipe, kernel in zip(recipes, self._kernels)}
         code, tiled = self._encode(tasks), any(task.tiles for task in everything)
         del self._addresses
         return runtime.runner(

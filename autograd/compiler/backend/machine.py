@@ -4,10 +4,13 @@ from __future__ import annotations
 
 import functools
 import weakref
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import llvmlite.binding as llvm
+
+from .ir import Kernel
 
 
 @functools.cache
@@ -58,3 +61,24 @@ class Module:
 
     def address(self, name: str) -> int:
         return int(self._engine.get_function_address(name))
+
+
+@dataclass(frozen=True)
+class Compiled:
+    address: int
+    module: Module
+
+
+_COMPILED: weakref.WeakValueDictionary[str, Compiled] = weakref.WeakValueDictionary()
+
+
+def compile_kernels(kernels: Sequence[Kernel]) -> list[Compiled]:
+    """Machine code for each. Programs share the kernels that they have in common."""
+    texts = [kernel.text() for kernel in kernels]
+    found = {text: _COMPILED.get(text) for text in texts}
+    if names := {text: f"kernel{i}" for i, (text, code) in enumerate(found.items()) if code is None}:
+        declarations = sorted({line for kernel in kernels for line in kernel.declarations})
+        module = Module([*declarations, *[f"define i64 @{name}{text}" for text, name in names.items()]])
+        for text, name in names.items():
+            found[text] = _COMPILED[text] = Compiled(module.address(name), module)
+    return [code for text in texts if (code := found[text])]

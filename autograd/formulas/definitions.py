@@ -17,6 +17,7 @@ from typing import Any
 
 import numpy as np
 
+from ..fast import buffers
 from ..ops import Op
 from ..ops.base import Recorder
 from .text import Text
@@ -84,6 +85,8 @@ class Definitions(Text):
             args = [self.copied(x, name) for x in (thing.func, *thing.args)]
             args += [f"{key}={self.copied(x, key)}" for key, x in thing.keywords.items()]
             return f"{self.imported('functools.partial')}({', '.join(args)})"
+        if thing is buffers.empty:
+            return self.numpy("empty")
         if thing is Recorder:
             return "()"  # of which nothing is an instance: the code only meets plain arrays
         if _is_data(thing):
@@ -91,8 +94,8 @@ class Definitions(Text):
         return self.imported(path) if (path := _library_path(thing)) else self._function(thing, name)
 
     def _function(self, function: Any, name: str) -> str:
-        while hasattr(function, "__wrapped__") and _is_librarys(getattr(function, "__globals__", None)):
-            function = function.__wrapped__  # a cache, or np.errstate
+        while hasattr(function, "__wrapped__") and _keeps_the_value(function):
+            function = function.__wrapped__
         if not isinstance(function, FunctionType):
             raise Uncopyable
         if function in self._names:
@@ -154,8 +157,10 @@ def _is_data(x: object) -> bool:
     )
 
 
-def _is_librarys(namespace: dict[str, Any] | None) -> bool:
-    return namespace is None or namespace["__name__"].partition(".")[0] in LIBRARIES
+def _keeps_the_value(wrapper: object) -> bool:
+    """Whether it is a library's, such as a cache or np.errstate, or one of the engine's speed paths."""
+    package = getattr(wrapper, "__globals__", {}).get("__package__", "functools") or ""
+    return package.partition(".")[0] in LIBRARIES or package == buffers.__package__
 
 
 def _library_path(thing: object) -> str | None:

@@ -10,7 +10,6 @@ import numpy as np
 
 from ..mode import MODE
 from . import operations as ops
-from . import operations as ops
 from .arrange import arrange
 from .display import forward_lines, readable
 from .forward import Forward, recorded_value

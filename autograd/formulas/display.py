@@ -2,31 +2,23 @@
 
 from __future__ import annotations
 
-import functools
 import math
-import string
 from collections.abc import Container
-from typing import Any
 
-import numpy as np
-
-from ..ops import indexing
-from ..program.rewriting import Rewrites
 from . import operations as ops
 from .constants import familiar_number
 from .forward import Forward
-from .rewrites import NOTATION, rewrite
+from .rewrites import DISPLAY, NOTATION, rewrite
 from .rewrites.matrices import flipped
-from .rewrites.notation import repeated_axis
-from .rewrites.picks import marks_of, one_hot_of
+from .rewrites.notation import unflattened
 from .symbolic import on_blanks, plain_twin, traced, unguarded
 from .terms import (
     Number,
     Size,
     Symbol,
     Term,
-    bare,
     call,
+    is_number,
     make,
     meaning,
     number,
@@ -38,7 +30,6 @@ from .terms import (
 ALL = slice(None)
 MAX_SPELLED_LOSS = 16  # names, numbers and operations in a log loss that is worth spelling out
 
-# The operations that stand for something else in the user's code, and the sums that their signs leave.
 NEVER_WRITTEN = (
     ops.outwards,
     ops.gap,
@@ -50,7 +41,6 @@ NEVER_WRITTEN = (
     ops.sum,
     ops.mean,
 )
-DISPLAY: Rewrites[Term] = Rewrites()
 
 
 def readable(term: Term, written: Container[Term]) -> Term:
@@ -62,8 +52,14 @@ def displayed(term: Term, written: Container[Term] = (), own: bool = False) -> T
     """Of the parts that the user has `written`, which are their `own`, few are put another way."""
     own = own or term in written
     term = term.with_args(displayed(x, written, own) for x in term.args)
-    found = None if own and term.op not in NEVER_WRITTEN else DISPLAY.apply(term)
+    found = None if own and not _is_the_engines(term) else DISPLAY.apply(term)
     return displayed(spread(found, term.shape), written, own) if found else term
+
+
+def _is_the_engines(term: Term) -> bool:
+    """Whether it may stand for something else in the user's code, as a layer's reshape of its bias does."""
+    is_bias = term.is_a(ops.reshape) and term.args[0].ndim == 1 and term.ndim > 2
+    return is_bias or term.op in NEVER_WRITTEN
 
 
 def _familiar(term: Term) -> Term | None:
@@ -138,9 +134,12 @@ def one_transpose(term: Term) -> Term | None:
     return turned if turned.length < term.length - 1 else None
 
 
-@DISPLAY.on(ops.matmul)
+@DISPLAY.on(ops.matmul, ops.add)
 def no_brackets(term: Term) -> Term | None:
     a, b = term.args
+    if term.is_a(ops.add):
+        in_sum = b.is_a(ops.add, ops.subtract) and all(x.dtype.kind == "f" for x in b.args)
+        return call(b.op, call(ops.add, a, b.args[0]), b.args[1]) if in_sum else None
     if b.is_a(ops.matmul) and a.ndim <= b.args[0].ndim == 2 >= b.args[1].ndim:
         return call(ops.matmul, call(ops.matmul, a, b.args[0]), b.args[1])
     return None
@@ -186,100 +185,28 @@ def reshape_as_index(term: Term) -> Term | None:
     return make(ops.getitem, [x], {"index": tuple(index)}, term) if index else x
 
 
-@DISPLAY.on(ops.scatter)
-def summed_repeats(term: Term) -> Term | None:
-    (index, *others), (piece, *arrays) = term.params["indices"], term.args
-    if others or (axis := repeated_axis(index, arrays, term.shape)) is None:
+@DISPLAY.on(ops.mean)
+def variance(term: Term) -> Term | None:
+    x = term.args[0]
+    if not (x.is_a(ops.power) and is_number(x.args[1], 2) and x.args[0].is_a(ops.subtract)):
         return None
-    shape = (*term.shape[: axis + 1], arrays[0].params["repeats"], *term.shape[axis + 1 :])
-    if piece.size != math.prod(shape):
+    x, centre = x.args[0].args
+    if x.shape != term.args[0].shape or centre is not call(ops.mean, x, **term.params | {"keepdims": True}):
         return None
-    return call(ops.sum, call(ops.reshape, piece, shape=shape), axis=(axis + 1,), keepdims=False)
+    return make(ops.var, [x], term.params | {"ddof": 0}, term)
 
 
-@DISPLAY.on(ops.scatter)
-def labelled_rows(term: Term) -> Term | None:
-    """The derivative of picking by labels, and of looking rows up in a table, has their one-hot form."""
-    (index, *others), (piece, *arrays) = term.params["indices"], term.args
-    if marks := marks_of(term):
-        if piece.ndim == 1 and marks.is_a(ops.one_hot):
-            piece = call(ops.reshape, piece, shape=(piece.size, 1))
-        return rewrite(call(ops.multiply, piece, marks), [NOTATION])
-    by_rows = not others and index[:1] == (indexing.ARRAY,) and all(part in (ALL, ...) for part in index[1:])
-    if not by_rows or arrays[0].dtype == bool or piece.shape != arrays[0].shape + term.shape[1:]:
+@DISPLAY.on(ops.sum, ops.matmul)
+def over_leading_axes(term: Term) -> Term | None:
+    """The gradients of a layer that runs the leading axes together add up over those."""
+    x = term.args[0]
+    if term.is_a(ops.sum):
+        if not (whole := unflattened(x)) or term.params != {"axis": (0,), "keepdims": False}:
+            return None
+        return call(ops.sum, whole, axis=tuple(range(whole.ndim - 1)), keepdims=False)
+    a, b = x.args[0] if x.is_a(ops.transpose) else x, unflattened(term.args[1])
+    if a is x or a.ndim != 2 or not b or b.ndim > 5:
         return None
-    marks, n = one_hot_of(arrays[0], term.shape[0]), arrays[0].ndim
-    if n == 1 and term.ndim <= 2:
-        return call(ops.matmul, transposed(marks), piece)
-    rows, rest = string.ascii_lowercase[8 : 8 + n], string.ascii_lowercase[3 : 2 + term.ndim]
-    subscripts = {"subscripts": f"{rows}v,{rows}{rest}->v{rest}"}
-    return make(ops.einsum, [marks, piece], subscripts, term) if max(n, term.ndim) <= 5 else None
-
-
-@DISPLAY.on(ops.scatter)
-def joined_pieces(term: Term) -> Term | None:
-    """Pieces that lie side by side are a concatenation or a stack, and any others a sum."""
-    indices = term.params["indices"]
-    if len(indices) < 2 or len(term.args) > len(indices):
-        return None
-    boxes = [_box(index, term.shape) for index in indices]
-    for axis, n in enumerate(term.shape if all(boxes) else ()):
-        order = sorted(range(len(boxes)), key=lambda i: np.min(boxes[i][axis], initial=n))
-        spans = [boxes[i][axis] for i in order]
-        whole = all(box[k] == range(size) for box in boxes for k, size in enumerate(term.shape) if k != axis)
-        if whole and np.array_equal(np.hstack(spans), range(n)) and len(set(map(type, spans))) == 1:
-            pieces = [spread(term.args[i], _shape(boxes[i])) for i in order]
-            return make(ops.stack if type(spans[0]) is int else ops.concatenate, pieces, {"axis": axis}, term)
-    apart = [
-        make(ops.scatter, [x], term.params | {"indices": (i,)}, term) for x, i in zip(term.args, indices)
-    ]
-    if not all(padded(x) or labelled_rows(x) for x in apart):
-        return None
-    return functools.reduce(_added, map(displayed, apart))
-
-
-def _added(a: Term, b: Term) -> Term:
-    return call(ops.subtract, a, b.args[0]) if b.is_a(ops.negative) else call(ops.add, a, b)
-
-
-@DISPLAY.on(ops.scatter)
-def padded(term: Term) -> Term | None:
-    """One piece among zeros."""
-    index, *others = term.params["indices"]
-    box = _box(index, term.shape)
-    if others or not box or not math.prod(_shape(box)):
-        return None
-    piece, spans = term.args[0], [range(x, x + 1) if isinstance(x, int) else x for x in box]
-    if piece.is_a(ops.negative):
-        return (inside := padded(term.with_args(piece.args))) and call(ops.negative, inside)
-    piece = spread(piece, _shape(box))
-    if piece.shape == term.shape and all(abs(x.step) == 1 for x in spans):  # so it is reversed
-        return call(ops.getitem, piece, index=index)
-    if any(x.step != 1 for x in spans):
-        return None
-    if term.ndim == 2 and piece.ndim == 1:  # a row or a column
-        axis = isinstance(box[1], int)
-        if piece.size == term.shape[1 - axis] and bare(piece).shape:
-            marks = one_hot_of(number(box[axis]), term.shape[axis])
-            return call(ops.outer, *((piece, marks) if axis else (marks, piece)))
-    if term.ndim == 2 and not piece.ndim:
-        marks = call(ops.outer, *[one_hot_of(number(k), n) for k, n in zip(box, term.shape)])
-        return rewrite(call(ops.multiply, piece, marks), [NOTATION])
-    widths = tuple((x.start, n - x.stop) for x, n in zip(spans, term.shape))
-    piece = rewrite(call(ops.reshape, piece, shape=tuple(map(len, spans))), [NOTATION])
-    setting = widths if len(set(widths)) > 1 else widths[0] if len(set(widths[0])) > 1 else widths[0][0]
-    return make(ops.pad, [piece], {"pad_width": setting}, term)
-
-
-def _box(index: indexing.Index, shape: tuple[int, ...]) -> list[int | range]:
-    """The positions along each axis that an index of numbers and slices picks; nothing for any other."""
-    parts: list[Any] = list(index if ... in index else (*index, ...))
-    at = parts.index(...)
-    parts[at : at + 1] = [ALL] * (len(shape) - len(parts) + 1)
-    if not all(isinstance(x, slice | int | np.integer) and not isinstance(x, bool) for x in parts):
-        return []
-    return [range(n)[x] for x, n in zip(parts, shape)]
-
-
-def _shape(box: list[int | range]) -> tuple[int, ...]:
-    return tuple(len(x) for x in box if isinstance(x, range))
+    rows = "ijkl"[: b.ndim - 1]
+    a = rewrite(call(ops.reshape, a, shape=(*b.shape[:-1], a.shape[1])), [NOTATION])
+    return make(ops.einsum, [a, b], {"subscripts": f"{rows}p,{rows}q->pq"}, term)

@@ -16,7 +16,7 @@ from .names import Names, Unused
 from .naming import Graph
 from .rewrites import NOTATION, rewrite, rewrite_top
 from .sizes import Sizes
-from .symbolic import traced
+from .symbolic import rules_use_result, traced
 from .terms import (
     Results,
     Size,
@@ -143,18 +143,28 @@ class Forward:
     def _deserves_a_line(self, node: Node, term: Term) -> bool:
         """Whether it is long, or else it or its gradient would be written more than once."""
         uses = self.uses[node]
+        if _only_flattens(node, self.graph.inputs[node][0]) and all(use.op in PRODUCTS for use in uses):
+            return False
         if term.length > MAX_UNNAMED_LENGTH:
             return True
         has_product = any(part.is_a(ops.matmul) for part in parts(term))
         if len(uses) > 1:
-            return term.length > 3 or has_product
-        if self._closed or term.is_a(ops.reshape, ops.transpose):
+            return term.length > 3 or has_product or (term.length == 3 and len(sources_of(term)) > 1)
+        if self._closed or not node.requires_grad:
             return False
-        if uses[0].op and uses[0].op.kind == "other" and uses[0].op not in PRODUCTS:
-            # The rules of max and softmax say it again and again.
-            return term.length > 2 and node.requires_grad
+        if _is_opaque(node) and term.op is node.op and rules_use_result(term):
+            return True
+        if term.length <= 2:
+            return False
+        use = uses[0]
+        if node.scopes:  # it is a layer's result
+            return True
+        if _is_opaque(use):
+            return True  # the rules of max and softmax say it again and again
+        if use.op in PRODUCTS and term.length > 5 and all(x.requires_grad for x in self.graph.inputs[use]):
+            return True
         weighty = has_product or term.length > (6 if len(sources_of(term)) > 2 else 8)
-        return weighty and node.requires_grad and not self._is_linear(uses[0], term)
+        return weighty and not self._is_linear(use, term)
 
     def _is_linear(self, use: Node, term: Term) -> bool:
         assert use.op is not None
@@ -163,6 +173,14 @@ class Forward:
         if use.op in PRODUCTS:
             return term.length < 6
         return use.op in LINEAR or use.op.kind in ("move", "sum")
+
+
+def _only_flattens(node: Node, source: Node) -> bool:
+    return node.op is ops.reshape and len(node.shape) == 2 and node.shape[-1:] == source.shape[-1:]
+
+
+def _is_opaque(node: Node) -> bool:
+    return node.op is not None and node.op.kind == "other" and node.op not in PRODUCTS
 
 
 def sources_of(term: Term) -> list[Symbol]:

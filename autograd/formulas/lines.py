@@ -90,8 +90,9 @@ class Lines:
         symbol = self._gradient_symbol(of)
         symbol.definition = best
         is_activation = 0 < self._depths.get(of, 0) <= 3 and best.length <= MAX_INLINED_LENGTH
-        used_once = best.length <= MAX_INLINED_LENGTH and len(sources_of(meaning(of))) == 1
-        is_filler = self.forward.is_temporary(of) and (_is_constant(symbol) or (self._fold and used_once))
+        is_used_once = best.length <= MAX_INLINED_LENGTH and len(sources_of(meaning(of))) == 1
+        is_trivial = _is_constant(symbol) or (self._fold and (is_used_once or not best.args))
+        is_filler = self.forward.is_temporary(of) and is_trivial
         folded = is_filler or (self._fold and is_activation)
         self.gradients[symbol] = Gradient(symbol, upstream, [g, written, best], folded)
         return symbol

@@ -43,9 +43,18 @@ def find_mean(graph: Graph) -> Mean | None:
         # The mean of the squared weights is not over examples.
         if (summand.node in from_data or not from_data) and (axes := _examples(graph, summand, parameters)):
             computed = [x for x in from_data or graph.nodes if x.op and x is not graph.root]
-            examples = frozenset(x for x in computed if Counter(axes) <= Counter(x.shape))
+            layouts = [Counter(x) for x in {tuple(axes), *_unflattened(graph, math.prod(axes))}]
+            examples = frozenset(x for x in computed if any(found <= Counter(x.shape) for found in layouts))
             return Mean(math.prod(axes), examples, () if summand.averaged else summand.scalings)
     return None
+
+
+def _unflattened(graph: Graph, m: int) -> Iterator[tuple[int, ...]]:
+    """The axes that a reshape runs together into one of `m` examples, such as a batch's and a sequence's."""
+    for node in graph.nodes:
+        if node.op is ops.reshape and node.shape[:1] == (m,):
+            shape = graph.inputs[node][0].shape
+            yield from (shape[:k] for k in range(2, len(shape) + 1) if math.prod(shape[:k]) == m)
 
 
 def _summands(graph: Graph) -> Iterator[Summand]:

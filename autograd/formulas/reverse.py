@@ -27,6 +27,7 @@ from .terms import (
     arithmetic,
     bare,
     call,
+    is_number,
     make,
     meaning,
     number,
@@ -178,6 +179,7 @@ class Reverse:
         return arithmetic(ops.divide, g, self.m.definition if isinstance(bare(g), Number) else self.m)
 
     def _total(self, terms: list[Term]) -> Term:
+        terms = _rejoined(terms)
         scattered = [x for x in terms if x.is_a(ops.scatter)]
         if len(scattered) > 1:
             pieces = [piece for x in scattered for piece in x.args[: len(x.params["indices"])]]
@@ -190,6 +192,20 @@ class Reverse:
         for term in terms[1:]:
             total = arithmetic(ops.add, self.lines.cut(total), term)
         return total
+
+
+def _rejoined(shares: list[Term]) -> list[Term]:
+    """After `x[i] += v`, the gradient outside `i` and that inside it are the whole one again."""
+    for rest in shares:
+        if rest.is_a(ops.setitem) and len(rest.args) == 2 and is_number(rest.args[1], 0):
+            g, index = rest.args[0], rest.params["index"]
+            inside = call(ops.scatter, call(ops.getitem, g, index=index), indices=(index,), shape=g.shape)
+            if (inside := arrange(inside)) in shares:
+                others = list(shares)
+                others.remove(inside)
+                others[others.index(rest)] = g
+                return others
+    return shares
 
 
 def _only_scales(share: Term, g: Term | Fields) -> bool:

@@ -12,7 +12,7 @@ from ..ops import Op
 from ..ops.results import Fields
 from . import operations as ops
 from .forward import Forward
-from .symbolic import Symbolic, edited_share, plain_twin, shares, term_of, traced, unguarded
+from .symbolic import Edit, Symbolic, edited_share, plain_twin, shares, term_of, traced, unguarded
 from .terms import (
     Term,
     call,
@@ -37,8 +37,9 @@ class Rules:
         saved = [self.forward.terms[x] for x in (node, *self.forward.graph.inputs[node])]
         if isinstance(g, Fields):
             return shares(op, wanted, g, saved, params)
+        counted: Edit = partial(self._counted, node) if op in (ops.mean, ops.var, ops.std) else lambda _: None
         if op in (ops.mean, ops.var, ops.std):
-            found = [edited_share(op, 0, g, saved, params, partial(self._counted, node))]
+            found = [edited_share(op, 0, g, saved, params, counted)]
         else:
             found = shares(op, wanted, g, saved, params)
         if self._guards:
@@ -50,8 +51,11 @@ class Rules:
             plain = [edited_share(op, 0, g, saved, params, _by_the_inverse)]
         elif op.kind == "elementwise" and any(x.dtype == bool and x.args for x in parts(*found)):
             plain = [edited_share(op, i, g, saved, params, unguarded) for i in wanted]
+        elif any(map(plain_twin, parts(*found))):
+            edit: Edit = lambda part: plain_twin(part) or counted(part)
+            plain = [edited_share(op, i, g, saved, params, edit) for i in wanted]
         else:
-            plain = [_without_twins(x) for x in found]
+            return found
         if plain != found and op not in (ops.logsumexp, ops.logaddexp):  # whose singular points are infinite
             self.singular[op] = None
         return plain
@@ -76,10 +80,6 @@ def _is_regular(determinant: Node) -> bool:
     if matrix is None or not matrix.size or not np.isfinite(matrix).all():
         return value is not None and bool(np.all(value))
     return bool(np.all(np.linalg.matrix_rank(matrix) == matrix.shape[-1]))
-
-
-def _without_twins(term: Term) -> Term:
-    return substitute(term, lambda part: (twin := plain_twin(part)) and _without_twins(twin))
 
 
 def _has_ties(node: Node) -> bool:

@@ -24,6 +24,7 @@ from .terms import (
     field_of,
     make,
     number,
+    parts,
     replaced,
     spread,
 )
@@ -178,6 +179,14 @@ def plain_twin(term: Term) -> Term | None:
 def edited_share(op: Op, i: int, g: Term, saved: Sequence[Term], params: Params, edit: Edit) -> Term:
     """One of `shares`, with an `edit` of the rule's own words."""
     return on_blanks(lambda args: shares(op, [i], args[0], args[1:], params)[0], [g, *saved], edit)
+
+
+def rules_use_result(step: Term) -> bool:
+    """Whether the gradient of its first input is written with its result, as that of a softmax is."""
+    if not is_built_in(step.op) or step.args[0].dtype.kind != "f":
+        return False
+    g, out = Symbol("", step), Symbol("", step)
+    return out in parts(*shares(step.op, [0], g, [out, *step.args], step.params))
 
 
 def fitted(share: Term, like: Term) -> Term:

@@ -38,6 +38,8 @@ POSITIONAL = (
     ops.pad,
     ops.tri,
 )
+WINDOWS = {"kernel": None, "stride": 1, "padding": 0, "dilation": 1, "groups": 1}  # by default
+SOFTMAXES = (ops.softmax, ops.log_softmax)
 RENAMED = {ops.absolute: "abs", ops.setitem: "replaced", ops.diagonal: "linalg.diagonal"}
 PATH = re.compile(r"""(?!\d)\w+(\.\w+|\[(-?\d+|"[\w .-]*")\])*""")  # W1, weights[0], params["W1"]
 Printed = tuple[str, int]
@@ -186,18 +188,20 @@ class Text:
 def settings_of(term: Term) -> dict[str, Any]:
     """The settings of a call, as a person would write them."""
     params = dict(term.params)
-    if is_built_in(term.op) and isinstance(axis := params.get("axis"), tuple):
-        if "keepdims" in params and not term.shape:
+    if not is_built_in(term.op):
+        return params
+    if isinstance(axis := params.get("axis"), tuple):
+        if ("keepdims" in params and not term.shape) or (term.ndim == 1 and term.op in SOFTMAXES):
             del params["axis"]
         elif len(axis) == 1:
             params["axis"] = axis[0]
-        if term.ndim == 1 and term.is_a(ops.softmax, ops.log_softmax):
-            del params["axis"]
-        if params.get("keepdims") is False:
-            del params["keepdims"]
-    if term.is_a(ops.concatenate) and not params["axis"]:
+    if term.is_a(ops.concatenate) and not axis:
         return {}
-    defaults = _defaults(term.op.spelling or term.op.forward) if is_built_in(term.op) else {}
+    windows = {} if term.op.spelling else WINDOWS
+    for key in params.keys() & windows:
+        if len(values := set(np.ravel(params[key]).tolist())) == 1:
+            params[key] = values.pop()
+    defaults = _defaults(term.op.spelling or term.op.forward) | windows | {"keepdims": False}
     return {key: x for key, x in params.items() if key not in defaults or not _is_default(x, defaults[key])}
 
 

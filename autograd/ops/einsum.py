@@ -186,4 +186,9 @@ def _np_einsum(*args: Any, optimize: Any = False, dtype: Any = None) -> Value:
     subscripts, arrays = (args[0], args[1:]) if isinstance(args[0], str) else _as_subscripts(args)
     if len(arrays) > MAX_OPERANDS:
         raise ValueError(f"np.einsum takes up to {MAX_OPERANDS} operands, not {len(arrays)}")
-    return einsum(*[as_array(x) if dtype is None else cast(x, dtype) for x in arrays], subscripts=subscripts)
+    arrays = [as_array(x) if dtype is None else cast(x, dtype) for x in arrays]
+    if len(arrays) == 1:
+        [labels], result = read(subscripts, (arrays[0].ndim,))
+        if set(labels) == set(result):  # it sums nothing, so it is a view, as a transpose or a diagonal is
+            return _einsum(*arrays, subscripts=subscripts)
+    return einsum(*arrays, subscripts=subscripts)

@@ -7,8 +7,13 @@ import numpy as np
 
 from autograd import Tensor, derive
 from autograd.formulas import constants, operations, prelude
+from autograd.formulas.text import WINDOWS
 from autograd.ops import OPS, Op
 from autograd.ops.results import is_record, unpack
+
+
+def as_tuples(x):
+    return tuple(map(as_tuples, x)) if isinstance(x, list) else x
 
 
 def as_printed(op):
@@ -20,6 +25,10 @@ def as_printed(op):
             settings = {"axis": tuple(range(np.ndim(args[0]))), "keepdims": False} | settings
         if "axis" in takes and np.ndim(args[0]) == 1:
             settings.setdefault("axis", 0)
+        axes = np.ndim(args[0]) - 2
+        for key in WINDOWS.keys() - {"groups"} if "kernel" in settings else WINDOWS.keys() & takes:
+            value, shape = settings.get(key, WINDOWS[key]), (axes, 2) if key == "padding" else axes
+            settings[key] = value if key == "groups" else as_tuples(np.broadcast_to(value, shape).tolist())
         out = op.forward(*args, **settings)
         return unpack(out) if is_record(out) else out
 

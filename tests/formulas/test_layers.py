@@ -182,3 +182,36 @@ def test_an_operation_with_several_results(opaque):
     assert "\nc, s = turn(t)\n" in str(d) and d["s"] == "turn(t)[1]" and (opaque or d["dt"] == "-dc * s")
     J.backward()
     assert_close(compiled(d)(t=t.data, turn=turn)[1]["t"], t.grad, d.source())
+
+
+def test_convolution_and_pooling_are_one_short_line_each():
+    X, W = parameters((2, 1, 6, 6), (2, 1, 3, 3))
+    Z = nn.conv2d(X, W, padding=1)
+    out = nn.max_pool2d(Z, 2)
+    d = derived(out, locals())
+    assert (d["Z"], d["out"]) == ("conv(X, W, padding=1)", "max_pool(Z, kernel=2, stride=2)")
+    assert d["dW"] == "conv_weight(X, dZ, size=(3, 3), padding=1)" and "autograd" not in d.source()
+
+
+class Block(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.norm, self.up, self.down = nn.LayerNorm(4), nn.Linear(4, 6, rng=0), nn.Linear(6, 4, rng=1)
+
+    def forward(self, x):
+        return x + self.down(np.tanh(self.up(self.norm(x))))
+
+
+def test_a_model_of_sequences_prints_its_block_once_and_without_reshapes():
+    model, X = nn.Sequential(*[Block() for _ in range(8)]), parameters((3, 5, 4))[0].data
+    J = nn.cross_entropy(model(X).reshape(15, 4), np.arange(15) % 4)
+    d = check(J, {p.name: p for p in model.parameters()} | {"X": X})
+    assert str(d).count("lines repeat") == 2 and "\n# Block 1\n" in str(d) and "15 *" not in str(d)
+    assert sum("reshape" in line for line in backward_lines(d)) == 1  # the one in this test
+
+
+def test_writes():
+    [u] = parameters(6)
+    w = u.copy()
+    w[1:-1] += w[2:]
+    assert check(np.sum(w**2), locals())["du"] == "dw + pad(dw[1:-1], (2, 0))"

@@ -6,8 +6,7 @@ import numpy as np
 import pytest
 
 from autograd.formulas import operations as ops
-from autograd.formulas.display import DISPLAY
-from autograd.formulas.rewrites import IDENTITIES, NOTATION
+from autograd.formulas.rewrites import DISPLAY, IDENTITIES, NOTATION
 from autograd.formulas.simplify import ALGEBRA, Simplifier
 from autograd.formulas.symbolic import Symbolic, term_of
 from autograd.formulas.terms import Size, Symbol, call, spread
@@ -16,7 +15,7 @@ from autograd.ops.indexing import ARRAY
 from tests.formulas.reading import FUNCTIONS
 
 rng = np.random.default_rng(0)
-SHAPES = {"A": (3, 3), "B": (3, 3), "a": (3,), "b": (3,), "c": (3, 1), "s": ()}
+SHAPES = {"A": (3, 3), "B": (3, 3), "C": (3, 2, 3), "a": (3,), "b": (3,), "c": (3, 1), "s": ()}
 VALUES = {name: rng.normal(size=shape) for name, shape in SHAPES.items()} | {"y": np.array([2, 0, 0])}
 VALUES |= {"h": VALUES["a"] / VALUES["s"], "m": np.array(3), "p": np.array([0.2, 0.5, 0.9])}
 SYMBOLS = {name: Symbolic(Symbol(name, value)) for name, value in VALUES.items()}
@@ -102,6 +101,11 @@ CASES = [
     ("along_an_axis", "take_along_axis(A, y[:, None], 1)", "take_along_axis(A, y[:, None], axis=1)"),
     ("sign_and_size", "sign(a) * b / abs(a)", "b / a"),
     ("bracket_as_written", "A @ (b - a)", "-A @ (a - b)"),
+    ("rows_in_place", "(C.reshape(6, 3) @ A).reshape(3, 2, 3)", "(C @ A).reshape(3, 2, 3)"),
+    ("over_leading_axes", "C.reshape(6, 3).sum(0)", "sum(C, axis=(0, 1))"),
+    ("over_leading_axes", "C.reshape(6, 3).T @ C.reshape(6, 3)", 'einsum("ijp,ijq->pq", C, C)'),
+    ("variance", "mean((A - A.mean(1, keepdims=True)) ** 2, 1)", "var(A, axis=1)"),
+    ("put_and_taken", "A.at[0].set(a)[1:]", "A[1:]"),
     ("spelled_loss", "ops.log_loss(p, a)", "-(a * log(p) + (1 - a) * log(1 - p))"),
     ("without_care", "ops.gap(a, b)", "a - b"),
     ("sign_first", "sum(-a)", "-sum(a)"),

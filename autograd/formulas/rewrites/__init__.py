@@ -1,9 +1,10 @@
 """Small exact rewrites that need no algebra system, a file per subject."""
 
-from . import choices, contractions, matrices, notation, picks
-from .tables import IDENTITIES, NOTATION, rewrite, rewrite_top
+from . import choices, contractions, matrices, notation, picks, places
+from .tables import DISPLAY, IDENTITIES, NOTATION, rewrite, rewrite_top
 
 __all__ = [
+    "DISPLAY",
     "IDENTITIES",
     "NOTATION",
     "choices",
@@ -11,6 +12,7 @@ __all__ = [
     "matrices",
     "notation",
     "picks",
+    "places",
     "rewrite",
     "rewrite_top",
 ]

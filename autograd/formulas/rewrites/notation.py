@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -58,6 +59,10 @@ def put_and_taken(term: Term) -> Term | None:
         return x.args[0] if x.params["indices"] == (index,) else None
     if x.is_a(ops.stack) and index and type(index[-1]) is int and index[:-1] == (ALL,) * x.params["axis"]:
         return piece if (piece := x.args[index[-1]]).dtype == x.dtype else None
+    if x.is_a(ops.setitem) and len(term.args) == 1 and len(x.args) == 2:
+        taken, put = box_of(index, x.shape), box_of(x.params["index"], x.shape)
+        if taken and put and any(np.intersect1d(a, b).size == 0 for a, b in zip(taken, put)):
+            return term.with_args(x.args[:1])
     if x.is_a(ops.concatenate) and len(term.args) == 1:
         axis = x.params["axis"]
         edges = itertools.pairwise(itertools.accumulate((part.shape[axis] for part in x.args), initial=0))
@@ -200,6 +205,30 @@ def solved_for_a_vector(term: Term) -> Term | None:
     return None
 
 
+def unflattened(rows: Term) -> Term | None:
+    """A matrix that was made by running leading axes together, with these apart again."""
+    if not rows.is_a(ops.reshape) or rows.ndim != 2:
+        return None
+    x, (m, n) = rows.args[0], rows.shape
+    k = next((k for k in range(1, x.ndim) if math.prod(x.shape[:k]) == m), 0)
+    return None if k < 2 else x if k == x.ndim - 1 else call(ops.reshape, x, shape=(*x.shape[:k], n))
+
+
+@NOTATION.on(ops.reshape)
+def rows_in_place(term: Term) -> Term | None:
+    """A layer that runs the leading axes together, and parts them afterwards, is x @ W.T + b as it is."""
+
+    def lifted(rows: Term) -> Term | None:
+        if rows.is_a(ops.reshape):
+            return unflattened(rows)
+        on_rows = rows.is_a(ops.matmul) or (rows.is_elementwise and all(x.ndim < 2 for x in rows.args[1:]))
+        inside = lifted(rows.args[0]) if rows.ndim == 2 and on_rows and rows.args[0].ndim == 2 else None
+        return inside and make(rows.op, [inside, *rows.args[1:]], rows.params)
+
+    whole = None if term.args[0].is_a(ops.reshape) else lifted(term.args[0])
+    return whole and call(ops.reshape, whole, shape=term.shape)
+
+
 @NOTATION.on(ops.scatter)
 def on_the_diagonal(term: Term) -> Term | None:
     (index, *others), (piece, *places) = term.params["indices"], term.args
@@ -252,3 +281,13 @@ def new_axes_as_reshape(term: Term) -> Term | None:
     if others or term.args[0].size != term.size or any(x not in (None, ..., ALL) for x in index):
         return None
     return call(ops.reshape, term.args[0], shape=term.shape)
+
+
+def box_of(index: Index, shape: tuple[int, ...]) -> list[int | range]:
+    """The positions along each axis that an index of numbers and slices picks; nothing for any other."""
+    parts: list[Any] = list(index if ... in index else (*index, ...))
+    at = parts.index(...)
+    parts[at : at + 1] = [ALL] * (len(shape) - len(parts) + 1)
+    if not all(isinstance(x, slice | int | np.integer) and not isinstance(x, bool) for x in parts):
+        return []
+    return [range(n)[x] for x, n in zip(parts, shape)]

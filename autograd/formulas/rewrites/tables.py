@@ -9,6 +9,7 @@ from ..terms import Term, spread
 
 NOTATION: Rewrites[Term] = Rewrites()  # for the forward pass too, which must stay as the user wrote it
 IDENTITIES: Rewrites[Term] = Rewrites()
+DISPLAY: Rewrites[Term] = Rewrites()  # only for reading: see display.py
 BOTH = (NOTATION, IDENTITIES)
 
 

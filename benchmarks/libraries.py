@@ -41,8 +41,8 @@ def chainrule(compiled=False):
         gelu=lambda x: nn.gelu(x, approximate="tanh"),
         layer_norm=lambda x, w, b: nn.layer_norm(x, w.shape, w, b),
         attention=lambda q, k, v: nn.scaled_dot_product_attention(q, k, v, is_causal=True),
-        conv=lambda x, w, b: nn.conv2d(x, w, b, padding=1),
-        pool=lambda x: nn.max_pool2d(x, 2),
+        conv=lambda x, w, b, stride=1: nn.conv2d(x, w, b, stride, w.shape[-1] // 2),
+        pool=lambda x, size=2: nn.max_pool2d(x, size, 2, size % 2),
         cross_entropy=nn.cross_entropy,
         lstm=None,
     )
@@ -65,8 +65,12 @@ def jax():
         scores = q @ k.mT / q.shape[-1] ** 0.5
         return jax.nn.softmax(jnp.where(jnp.tri(q.shape[-2], dtype=bool), scores, -jnp.inf)) @ v
 
-    def pool(x):
-        return jax.lax.reduce_window(x, -jnp.inf, jax.lax.max, (1, 1, 2, 2), (1, 1, 2, 2), "VALID")
+    def conv(x, w, b, stride=1):
+        return jax.lax.conv(x, w, (stride, stride), [(w.shape[-1] // 2,) * 2] * 2) + b[:, None, None]
+
+    def pool(x, size=2):
+        padding = [(0, 0)] * 2 + [(size % 2,) * 2] * 2
+        return jax.lax.reduce_window(x, -jnp.inf, jax.lax.max, (1, 1, size, size), (1, 1, 2, 2), padding)
 
     return SimpleNamespace(
         xp=jnp,
@@ -86,7 +90,7 @@ def jax():
         gelu=jax.nn.gelu,
         layer_norm=layer_norm,
         attention=attention,
-        conv=lambda x, w, b: jax.lax.conv(x, w, (1, 1), "SAME") + b[:, None, None],
+        conv=conv,
         pool=pool,
         cross_entropy=lambda z, y: -jnp.take_along_axis(jax.nn.log_softmax(z), y[:, None], 1).mean(),
         lstm=None,
@@ -127,8 +131,8 @@ def torch():
         gelu=lambda x: F.gelu(x, approximate="tanh"),
         layer_norm=lambda x, w, b: F.layer_norm(x, w.shape, w, b),
         attention=lambda q, k, v: F.scaled_dot_product_attention(q, k, v, is_causal=True),
-        conv=lambda x, w, b: F.conv2d(x, w, b, padding=1),
-        pool=lambda x: F.max_pool2d(x, 2),
+        conv=lambda x, w, b, stride=1: F.conv2d(x, w, b, stride, w.shape[-1] // 2),
+        pool=lambda x, size=2: F.max_pool2d(x, size, 2, size % 2),
         cross_entropy=F.cross_entropy,
         lstm=lstm,
     )

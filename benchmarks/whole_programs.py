@@ -161,6 +161,27 @@ def cnn(lib, rng, batch=64, side=28, channels=16):
 
 
 @program
+def resnet(lib, rng, batch=2, side=224):
+    """ResNet-18, with its batch normalisation folded into the convolutions."""
+    widths = [64, 64, 64, 128, 128, 256, 256, 512, 512]
+
+    def loss(params, x, y):
+        rest = iter(params)
+        conv = lambda x, stride=1: lib.conv(x, next(rest), next(rest), stride)
+        x = lib.pool(lib.relu(conv(x, 2)), 3)
+        for m, n in itertools.pairwise(widths):
+            x = lib.relu(conv(lib.relu(conv(x, n // m))) + (x if m == n else conv(x, 2)))
+        return lib.cross_entropy(x.mean((2, 3)) @ next(rest).T + next(rest), y)
+
+    shapes = [(64, 3, 7, 7)]
+    for m, n in itertools.pairwise(widths):
+        shapes += [(n, m, 3, 3), (n, n, 3, 3), *[(n, m, 1, 1)] * (m != n)]
+    params = _weights(rng, *[s for shape in (*shapes, (1000, 512)) for s in (shape, shape[:1])])
+    images = rng.normal(size=(batch, 3, side, side)).astype(np.float32)
+    return lib.value_and_grad(loss), (params, images, rng.integers(1000, size=batch))
+
+
+@program
 def mixture(lib, rng, points=5000, components=8, features=6):
     """The likelihood of a Gaussian mixture with full covariances, by einsum."""
     xp = lib.xp

@@ -45,9 +45,14 @@ def _fits(step: Step) -> bool:
     return step.args[0].dtype in (F32, F64) and all(x.size for x in (step, *step.args))
 
 
-def _channels_last(program: Program, x: Step) -> Step:
-    x = permuted(program, x, (0, *range(2, x.ndim), 1))
+def _stored(program: Program, x: Step, axes: Sizes) -> Step:
+    """`x` transposed in memory."""
+    x = permuted(program, x, axes)
     return program.add(STORED, (x,), {}, x.shape, x.dtype) if x.op is transpose else x
+
+
+def _channels_last(program: Program, x: Step) -> Step:
+    return _stored(program, x, (0, *range(2, x.ndim), 1))
 
 
 def _channels_first(program: Program, x: Step) -> Step:
@@ -79,44 +84,38 @@ def _padded(program: Program, x: Step, padding: Sequence[tuple[int, int]], fill:
 
 
 def _patches(
-    program: Program, x: Step, counts: Sizes, kernel: Sizes, stride: Sizes, dilation: Sizes, groups: int
+    program: Program,
+    x: Step,
+    counts: Sizes,
+    kernel: Sizes,
+    stride: Sizes,
+    dilation: Sizes,
+    groups: int,
+    join: bool = True,
 ) -> Step:
     """A view of shape (examples, *counts[:-1], groups, *kernel, counts[-1], channels in a group).
 
-    Where the last axis of the kernel runs on into the channels, the two are one, and that axis has length 1.
+    With `join`, if the kernel's last axis runs on into the channels, they take it over, and it has length 1.
     """
     last, channels = len(counts), x.shape[-1] // groups
     places = [(axis, step, n) for axis, (step, n) in enumerate(zip(stride, counts), 1)]
     taps = [(axis, step, n) for axis, (step, n) in enumerate(zip(dilation, kernel), 1)]
-    if groups > 1 or dilation[-1] > 1:
-        return windowed(
-            program,
-            x,
-            (0, 1, x.shape[0]),
-            *places[:-1],
-            (last + 1, channels, groups),
-            *taps,
-            places[-1],
-            (last + 1, 1, channels),
-        )
-    x, one = reshaped(program, x, (*x.shape[:-2], x.shape[-2] * channels)), (0, 0, 1)
-    row = (last, stride[-1] * channels, counts[-1]), (last, 1, kernel[-1] * channels)
-    return windowed(program, x, (0, 1, x.shape[0]), *places[:-1], one, *taps[:-1], one, *row)
+    group, row = (last + 1, channels, groups), (places[-1], (last + 1, 1, channels))
+    if join and groups == 1 and dilation[-1] == 1:
+        x = reshaped(program, x, (*x.shape[:-2], x.shape[-2] * channels))
+        group = taps[-1] = (0, 0, 1)
+        row = (last, stride[-1] * channels, counts[-1]), (last, 1, kernel[-1] * channels)
+    return windowed(program, x, (0, 1, x.shape[0]), *places[:-1], group, *taps, *row)
 
 
-def _correlated(program: Program, x: Step, w: Step, counts: Sizes, stride: Sizes, dilation: Sizes) -> Step:
-    """`x` is padded, and `w` is (groups, *kernel, channels, filters). The result has its channels last."""
-    rank, groups = len(counts), w.shape[0]
-    patches = _patches(program, x, counts, w.shape[1:-2], stride, dilation, groups)
-    w = reshaped(
-        program,
-        program.add(STORED, (w,), {}, w.shape, w.dtype),
-        (*patches.shape[rank:-2], patches.shape[-1], w.shape[-1]),
-    )
+def _correlated(program: Program, patches: Step, w: Step) -> Step:
+    """`w` is (groups, *kernel, channels, filters). The result has its channels last."""
+    rank, (groups, *_, filters) = w.ndim - 3, w.shape
+    w = reshaped(program, w, (*patches.shape[rank:-2], patches.shape[-1], filters))
     y = contracted(program, patches, w, tuple(range(rank + 1, 2 * rank + 1)))
     y = reshaped(program, y, (*y.shape[: rank + 1], *y.shape[-2:]))
     y = permuted(program, y, (*range(rank), rank + 1, rank, rank + 2))
-    return reshaped(program, y, (x.shape[0], *counts, groups * w.shape[-1]))
+    return reshaped(program, y, (*y.shape[: rank + 1], groups * filters))
 
 
 def _by_group(program: Program, step: Step) -> Step:
@@ -134,9 +133,10 @@ def convolution_as_products(program: Program, step: Step) -> Step | None:
     if not _fits(step):
         return None
     x, w = _padded(program, _image(program, step, 0), step.params["padding"]), _by_group(program, step)
-    w = permuted(program, w, (0, *range(3, w.ndim), 2, 1))
+    window = [step.params[name] for name in ("stride", "dilation", "groups")]
+    patches = _patches(program, x, step.shape[2:], w.shape[3:], *window)
     return _channels_first(
-        program, _correlated(program, x, w, step.shape[2:], step.params["stride"], step.params["dilation"])
+        program, _correlated(program, patches, _stored(program, w, (0, *range(3, w.ndim), 2, 1)))
     )
 
 
@@ -189,7 +189,7 @@ def transposed_convolution_by_phases(program: Program, step: Step) -> Step | Non
     if not _fits(step):
         return None
     y, w, size, params = _image(program, step, 0), _by_group(program, step), step.shape[2:], step.params
-    w = permuted(program, w, (0, *range(3, w.ndim), 1, 2))
+    w = _stored(program, w, (0, *range(3, w.ndim), 1, 2))
     befores = [before for before, _ in params["padding"]]
     axes = list(map(_phases, size, w.shape[1:-2], params["stride"], befores, params["dilation"]))
     if not all(axes):
@@ -211,9 +211,9 @@ def transposed_convolution_by_phases(program: Program, step: Step) -> Step | Non
             tuple(len(range(n)[some]) for n, some in zip(size, outputs)),
             tuple(span.step for span in inputs),
         )
-        pieces.append(
-            _correlated(program, part, sliced(program, w, ALL, *taps), counts, (1,) * len(size), spacing)
-        )
+        kernel, ones = tuple(map(len, inputs)), (1,) * len(size)
+        patches = _patches(program, part, counts, kernel, ones, spacing, params["groups"], join=False)
+        pieces.append(_correlated(program, patches, sliced(program, w, ALL, *taps)))
         indices.append((ALL, *outputs))
     return _channels_first(
         program, _scattered(program, pieces, indices, (step.shape[0], *size, step.shape[1]))

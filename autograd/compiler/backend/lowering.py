@@ -147,12 +147,10 @@ class Lowering:
         loops = self.roles[group[0]] in ("map", "reduce")
         if loops and self.lazy and lower_by_cells(self, group, stored):
             return
-        if len(group) == 1 and group[0].op in (arithmetic.positive, STORED) and group[0].ndim > 1:
-            source, target = self.view(group[0].args[0]), self.view(group[0])
-            if is_transposed(source, target):
-                return self.tasks.append(transposing_task(source, target))
         if not self.in_tile and (region := parallel_region(group, self.roles)):
             lower_region(self, region, stored)
+        elif len(group) == 1 and self._transposes(group[0]):
+            self.tasks.append(transposing_task(self.view(group[0].args[0]), self.view(group[0])))
         elif loops:
             reads = {arg: self.view(arg) for arg in operands_of(group) if number(arg) is None}
             writes = {step: self.view(step) for step in group if step in stored}
@@ -165,6 +163,10 @@ class Lowering:
             self._single(group[0])
         elif group[0] not in self.lazy:
             assemble(self, group[0])
+
+    def _transposes(self, step: Step) -> bool:
+        copies = step.op in (arithmetic.positive, STORED) and step.ndim > 1
+        return copies and is_transposed(self.view(step.args[0]), self.view(step))
 
     def _single(self, step: Step) -> None:
         reads, out, kind = [self.view(arg) for arg in step.args], self.view(step), self.roles[step]

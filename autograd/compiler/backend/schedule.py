@@ -6,10 +6,9 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterable, Sequence
 
 from ...ops.arithmetic import positive
-from ...ops.shape import transpose
 from ...program.steps import Step
 from .loops import domain
-from .operations import STORED, Role, is_effect, on_integers
+from .operations import STORED, Role, is_effect, is_view, on_integers
 from .scalars import MIN_TABLE_STEPS
 
 MAX_LOOP_STEPS = 96  # steps in a loop over arrays; beyond that, registers spill and compiling is slow
@@ -24,7 +23,9 @@ def source(step: Step, roles: dict[Step, Role]) -> Step:
 
 def _key(step: Step, role: Role) -> Hashable:
     """Equal for steps that may share a loop. A table of scalars holds floats, so integers stay out of it."""
-    if role not in ("map", "reduce") or (step.op in (positive, STORED) and step.args[0].op is transpose):
+    if role not in ("map", "reduce") or (
+        step.op in (positive, STORED) and step.ndim > 1 and is_view(step.args[0])
+    ):
         return step
     if role == "map" and step.dtype.kind == "f":
         return step.shape

@@ -192,7 +192,11 @@ def parallel_region(group: Sequence[Step], roles: dict[Step, Role]) -> Region | 
     shape = domain(step)
     m = next((n for n in shape if n >= 16), 0)
     cuts = {s: cut for s in group if m and (cut := _cut(s, roles[s], m, {}))}
-    return _in_parts(m, 16 if m == shape[-1] and m not in shape[:-1] else 1, cuts, m) if cuts else None
+    return (
+        _in_parts(m, 16 if m >= 16 * PARTS or shape.index(m) == len(shape) - 1 else 1, cuts, m)
+        if cuts
+        else None
+    )
 
 
 def _is_long(n: int, x: Step) -> bool:

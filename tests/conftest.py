@@ -1,9 +1,9 @@
 import pytest
 from hypothesis import HealthCheck, settings
 
-from autograd import values
+from autograd import scipy, values  # noqa: F401 (SciPy's operations are declared whichever tests run)
 from autograd.fast import blocks, buffers
-from autograd.ops import linalg
+from autograd.ops import linalg, sparse  # noqa: F401
 from autograd.safety import passes, recording
 
 settings.register_profile(

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import inspect
 import math
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Self
 
@@ -79,7 +80,7 @@ class Operand(Recorder):
         return math.prod(self.shape)
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *args: Value, **kwargs: Any) -> Any:
-        ours = NUMPY.get(ufunc)
+        ours = NUMPY.get(ufunc) or _from_scipy(ufunc)
         if ours is not None and method == "__call__" and not kwargs:
             return self._apply(ours, args, NO_PARAMS) if len(args) == 1 and type(ours) is Op else ours(*args)
         settings = {key: x for key, x in kwargs.items() if key not in _DEFAULTS or x is not _DEFAULTS[key]}
@@ -131,7 +132,6 @@ class Operand(Recorder):
     __pow__, __rpow__ = _both_ways(arithmetic.power)
     __floordiv__, __rfloordiv__ = _both_ways(arithmetic.floor_divide)
     __mod__, __rmod__ = _both_ways(arithmetic.remainder)
-    __matmul__, __rmatmul__ = _both_ways(linalg.matmul)
     __and__, __rand__ = _both_ways(logic.bitwise_and)
     __or__, __ror__ = _both_ways(logic.bitwise_or)
     __xor__, __rxor__ = _both_ways(logic.bitwise_xor)
@@ -144,6 +144,27 @@ class Operand(Recorder):
     __abs__ = _unary(functions.absolute)
     __invert__ = _unary(logic.invert)
     __hash__ = object.__hash__
+
+    def __matmul__(self, other: Any) -> Any:
+        if hasattr(other, "tocsr"):
+            return _sparse_product(self, other)
+        return self._apply(linalg.matmul, (self, other), NO_PARAMS)
+
+    def __rmatmul__(self, other: Any) -> Any:
+        if hasattr(other, "tocsr"):
+            return _sparse_product(other, self)
+        return self._apply(linalg.matmul, (other, self), NO_PARAMS)
+
+    @property
+    def __array_struct__(self) -> Any:
+        """What NumPy asks for before `__array__`. SciPy's sparse products convert `x` only to look at it."""
+        frame = sys._getframe(1)
+        if frame.f_back and frame.f_globals.get("__name__", "").startswith("scipy.sparse._"):
+            if frame.f_back.f_code.co_name == "__matmul__":  # which hands an object over to its __rmatmul__
+                return np.array(None).__array_struct__
+            if frame.f_code.co_name == "dot":  # COO's refuses an object, and otherwise goes on to `A @ x`
+                return np.zeros(()).__array_struct__
+        raise AttributeError("__array_struct__")
 
     def __eq__(self, other: object) -> Any:
         return NotImplemented if other is None or isinstance(other, str) else logic.equal(self, other)
@@ -248,6 +269,20 @@ class Operand(Recorder):
     @property
     def mT(self) -> Any:
         return self.swapaxes(-1, -2)
+
+
+def _from_scipy(ufunc: np.ufunc) -> Callable[..., Any] | None:
+    if "scipy.special" not in sys.modules:  # then it is none of SciPy's
+        return None
+    from .special import SCIPY
+
+    return SCIPY.get(ufunc)
+
+
+def _sparse_product(left: Any, right: Any) -> Any:
+    from .sparse import product
+
+    return product(left, right)
 
 
 def _no_others(function: str, keywords: Params) -> None:

@@ -7,8 +7,10 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
-from numpy.lib.array_utils import normalize_axis_index
+from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
+from numpy.lib.stride_tricks import sliding_window_view
 
+from ..tree import leaves
 from .base import NOTHING, Op, Recorder, Unsupported, Value, define, implements
 from .indexing import getitem, scatter
 from .reductions import axes_of
@@ -89,6 +91,7 @@ implements(np.hsplit, view=True)(
     lambda ary, indices_or_sections: _split(ary, indices_or_sections, min(ary.ndim - 1, 1))
 )
 implements(np.vsplit, view=True)(lambda ary, indices_or_sections: _split(ary, indices_or_sections))
+implements(np.dsplit, view=True)(lambda ary, indices_or_sections: _split(ary, indices_or_sections, 2))
 implements(np.unstack, view=True)(lambda x, *, axis=0: tuple(np.moveaxis(x, axis, 0)))
 
 
@@ -106,6 +109,79 @@ def _flip(m: Value, axis: Any = None) -> Value:
 
 implements(np.flipud, view=True)(lambda m: _flip(m, 0))
 implements(np.fliplr, view=True)(lambda m: _flip(m, 1))
+
+
+@implements(np.rot90, view=True)
+def _rot90(m: Value, k: int = 1, axes: Sequence[int] = (0, 1)) -> Value:
+    i, j = normalize_axis_tuple(axes, m.ndim)
+    turned = _flip(m, [(), j, (i, j), i][k % 4])
+    return turned.swapaxes(i, j) if k % 2 else turned
+
+
+@implements(np.rollaxis, view=True)
+def _rollaxis(a: Value, axis: int, start: int = 0) -> Value:
+    axis, start = normalize_axis_index(axis, a.ndim), start + a.ndim if start < 0 else start
+    return np.moveaxis(a, axis, start - (axis < start))
+
+
+@implements(np.block)
+def _block(arrays: Any) -> Value:
+    def depth_of(item: Any) -> int:
+        if isinstance(item, tuple):
+            raise TypeError("np.block takes nested lists, not tuples")
+        depths = {depth_of(x) for x in item} if isinstance(item, list) else {-1}
+        if len(depths) != 1:
+            raise ValueError("np.block takes lists that are not empty, and are nested to one depth")
+        return depths.pop() + 1
+
+    def joined(item: Any, depth: int) -> Value:
+        if depth:
+            return np.concatenate([joined(x, depth - 1) for x in item], -depth)
+        item = as_array(item)
+        return reshaped(item, (1,) * (ndim - item.ndim) + item.shape)
+
+    ndim = max(depth := depth_of(arrays), *map(np.ndim, leaves(arrays)))
+    return joined(arrays, depth)
+
+
+@implements(np.meshgrid)
+def _meshgrid(*xi: Value, sparse: bool = False, indexing: str = "xy", copy: bool = True) -> tuple[Value, ...]:
+    if indexing not in ("xy", "ij"):
+        raise ValueError(f"indexing is 'xy' or 'ij', not {indexing!r}")
+    if not copy:
+        raise Unsupported("copy=False")
+    axes = [1, 0, *range(2, len(xi))] if indexing == "xy" and xi[1:] else range(len(xi))
+    grids = [as_array(x).reshape([-1 if k == i else 1 for k in range(len(xi))]) for x, i in zip(xi, axes)]
+    return tuple([grid.copy() for grid in (grids if sparse else _broadcast_arrays(*grids))])
+
+
+def _overlap_add(g: Value, out: Value, x: Value, window_shape: int, axis: int) -> Value:
+    starts = x.shape[axis] - window_shape + 1
+    if starts < window_shape:  # the two axes are alike, so take the fewer pieces
+        g, starts, window_shape = g.swapaxes(axis, -1), window_shape, starts
+    places = tuple([along(axis, slice(k, k + starts)) for k in range(window_shape)])
+    return scatter(*[g[..., k] for k in range(window_shape)], indices=places, shape=x.shape)
+
+
+windows = define(
+    "sliding_window_view",
+    sliding_window_view,
+    _overlap_add,
+    kind="move",
+    spelling="np.lib.stride_tricks.sliding_window_view",
+    saves=NOTHING,
+)
+
+
+@implements(sliding_window_view, view=True)
+def _windows(x: Value, window_shape: Any, axis: Any = None) -> Value:
+    sizes = as_shape(window_shape)
+    axes = range(x.ndim) if axis is None else normalize_axis_tuple(axis, x.ndim, allow_duplicate=True)
+    if len(sizes) != len(axes):
+        raise ValueError(f"a window of shape {sizes} needs as many axes, not {len(axes)}: pass axis=")
+    for size, i in zip(sizes, axes):
+        x = windows(x, window_shape=size, axis=i)
+    return x
 
 
 def _rolled(a: Value, shift: int, axis: int) -> Value:

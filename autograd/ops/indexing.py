@@ -129,6 +129,13 @@ class Scattered(Share):
             self.rest, self.pieces, self.indices, self.arrays, self.held = out, [], [], [], 0
         return self.rest
 
+    def reach(self) -> Value:
+        """True where a piece lies."""
+        if self.rest is not None:
+            return np.ones(self.shape, bool)
+        ones = [np.ones(piece.shape) for piece in self.pieces]
+        return scatter(*ones, *self.arrays, indices=tuple(self.indices), shape=self.shape) != 0
+
     def add_to(self, array: Value) -> bool:
         """Add it to a plain array in place, if it is plain too."""
         args = [*self.pieces, *self.arrays]

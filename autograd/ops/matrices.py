@@ -7,11 +7,11 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from .arithmetic import constant
-from .base import Op, Unsupported, Value, define, implements
+from .base import Op, Value, define, implements
 from .linalg import matmul
 from .norms import norm as euclidean
-from .reductions import axes_of
-from .shape import as_array, as_floats, reshaped
+from .reductions import axes_of, count
+from .shape import as_array, as_floats, permuted, reshaped
 
 
 def _per_matrix(x: Value) -> Value:
@@ -133,9 +133,25 @@ def _norm(x: Value, ord: Any = None, axis: Any = None, keepdims: bool = False) -
     if len(axes) == 1:
         return _vector_norm(x, ord, axes[0], keepdims)
     if ord in (2, -2, "nuc"):
-        raise Unsupported(f"ord={ord!r}, which needs an SVD")
+        s = np.linalg.svdvals(np.moveaxis(x, axes, (-2, -1)))
+        norm = s.sum(-1) if ord == "nuc" or not s.shape[-1] else s[..., 0 if ord == 2 else -1]
+        return np.expand_dims(norm, axes) if keepdims else norm
     if ord not in (1, -1, math.inf, -math.inf):
         raise ValueError(f"ord={ord!r} is not a norm of matrices")
     summed, compared = axes if abs(ord) == 1 else axes[::-1]
     norm = _vector_norm(abs(x).sum(summed, keepdims=True), math.copysign(math.inf, ord), compared, True)
     return norm if keepdims else norm.squeeze(axes)
+
+
+@implements(np.linalg.vector_norm)
+def _norm_of_vectors(x: Value, *, axis: Any = None, keepdims: bool = False, ord: Any = 2) -> Value:
+    axes = axes_of(x, axis)
+    kept = [i for i in range(x.ndim) if i not in axes]
+    merged = reshaped(permuted(x, [*kept, *axes]), [*[x.shape[i] for i in kept], count(x, axes)])
+    norm = _norm(merged, ord, -1)
+    return np.expand_dims(norm, axes) if keepdims else norm
+
+
+implements(np.linalg.matrix_norm)(lambda x, *, keepdims=False, ord="fro": _norm(x, ord, (-2, -1), keepdims))
+implements(np.linalg.trace)(lambda x, *, offset=0, dtype=None: np.trace(x, offset, -2, -1, dtype))
+implements(np.linalg.diagonal, view=True)(lambda x, *, offset=0: np.diagonal(x, offset, -2, -1))

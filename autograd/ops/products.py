@@ -139,8 +139,14 @@ cross: Op = define(
 
 
 @implements(np.cross)
-def _cross(a: Value, b: Value) -> Value:
-    a, b = as_array(a), as_array(b)
+def _cross(
+    a: Value, b: Value, axisa: int = -1, axisb: int = -1, axisc: int = -1, axis: int | None = None
+) -> Value:
+    axes = (axisa, axisb, axisc) if axis is None else (axis,) * 3
+    a, b = [x if i == -1 else np.moveaxis(x, i, -1) for x, i in zip((as_array(a), as_array(b)), axes)]
     if a.shape[-1:] != (3,) or b.shape[-1:] != (3,):
         raise ValueError(f"np.cross takes vectors of 3 entries, not shapes {a.shape} and {b.shape}")
-    return cross(a, b)
+    return cross(a, b) if axes[2] == -1 else np.moveaxis(cross(a, b), -1, axes[2])
+
+
+implements(np.linalg.cross)(lambda x1, x2, *, axis=-1: _cross(x1, x2, axis=axis))

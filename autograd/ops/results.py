@@ -13,6 +13,7 @@ import numpy as np
 
 from ..lazy import Share, force, plus
 from .base import Op, Recorder, Rule, Value, define
+from .indexing import Scattered
 
 
 def pack(results: Sequence[Value]) -> Value:
@@ -30,7 +31,7 @@ def is_record(x: Value) -> bool:
 def unpack(record: Value) -> tuple[Value, ...]:
     """Each result. Of a gradient, None for one that was not used."""
     if isinstance(record, Fields):
-        return tuple([force(record.parts.get(name)) for name in record.dtype.names or ()])
+        return tuple([force(part) for part in record.in_order()])
     kinds = {name: record.dtype[name].base.kind for name in record.dtype.names}
     return tuple([(field if kind == "f" else whole_field)(record, name=name) for name, kind in kinds.items()])
 
@@ -51,13 +52,36 @@ class Fields(Share):
             parts[name] = plus(parts[name], part) if name in parts else part
         return Fields(parts, self.dtype)
 
+    def in_order(self) -> list[Value]:
+        return [self.parts.get(name) for name in self.dtype.names or ()]
+
     def force(self) -> Value:
-        if any(isinstance(part, Recorder) for part in self.parts.values()):
+        parts = {name: force(part) for name, part in self.parts.items()}
+        if any(isinstance(part, Recorder) for part in parts.values()):
             return self
         record = np.zeros(1, self.dtype)
-        for name, part in self.parts.items():
+        for name, part in parts.items():
             record[name][0] = part
         return record
+
+
+class Cotangents(tuple[Value, ...]):
+    """The gradient of each result, or None for one that was not used."""
+
+    _reach: list[Value]
+
+    def __new__(cls, parts: Sequence[Value], results: Sequence[Value]) -> Cotangents:
+        reach = [
+            part.reach() if isinstance(part, Scattered) else np.broadcast_to(part is not None, x.shape)
+            for part, x in zip(parts, results)
+        ]
+        self = super().__new__(cls, map(force, parts))
+        self._reach = reach
+        return self
+
+    def used(self, i: int) -> Value:
+        """True for each entry of result `i` that may have been used, even if its gradient happens to be 0."""
+        return self._reach[i]
 
 
 def _field(record: Value, name: str) -> Value:
@@ -75,7 +99,12 @@ def several(name: str, forward: Callable[..., Sequence[Value]], *rules: Rule, **
     """
 
     def on_tuples(rule: Rule) -> Rule:
-        return lambda g, out, *args, **params: rule(unpack(g), unpack(out), *args, **params)
+        def call(g: Value, out: Value, *args: Value, **params: object) -> Value:
+            results = unpack(out)
+            parts = g.in_order() if isinstance(g, Fields) else unpack(g)
+            return rule(Cotangents(parts, results), results, *args, **params)
+
+        return call
 
     @functools.wraps(forward)
     def packed(*args: Value, **params: object) -> Value:

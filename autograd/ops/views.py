@@ -13,6 +13,7 @@ from typing import Any, Self
 import numpy as np
 
 from . import arithmetic, linalg, logic
+from .arranging import windows
 from .base import Op, Params, Value, implements
 from .indexing import getitem
 from .operand import Operand
@@ -25,6 +26,7 @@ VIEWS: dict[Op, Callable[..., Value]] = {
     getitem: lambda x, index: x[index],
     reshape: reshape.forward,
     transpose: transpose.forward,
+    windows: windows.forward,
     broadcast_to: np.broadcast_to,
     diagonal: lambda x, offset: x.diagonal(offset, -2, -1),
 }

@@ -18,7 +18,7 @@ from ..ops.base import Rule
 from ..ops.indexing import Scattered
 from ..ops.logic import where
 from ..ops.pullback import pullback
-from ..ops.results import Fields
+from ..ops.results import Fields, field
 from ..ops.updates import setitem
 from ..values import SMALL, Array, Form
 from .advice import released
@@ -77,6 +77,8 @@ def careful(shares: Shares, lift: Lift | None = None) -> Shares:
         if node.sources is not node.inputs:
             return [(source, g) for source in node.sources if source in wanted]
         if type(g) is Scattered:
+            if op is field:  # which hands it on as it is, so that a rule can tell what was used
+                return shares(node, g, wanted)
             g = g.force()
         if lift or op.joint or op is where or op is setitem or isinstance(g, Share) or g.size >= HUGE:
             return _unusual(shares, node, g, wanted, lift)

@@ -145,7 +145,7 @@ CUTS = {
     "function": (lambda t: np.fft.fft(t[None]), r"np\.fft\.fft is not supported"),
     "ufunc": (lambda t: np.nextafter(t, 2), r"np\.nextafter is not supported"),
     "argument": (lambda t: np.sum(t, where=False), r"np\.sum with where="),
-    "ord": (lambda t: np.linalg.norm(t * np.eye(2), 2), "ord=2"),
+    "mode": (lambda t: np.pad(t[None], 1, "mean"), "mode=.mean."),
     "in place": (add_into_array, r"array = array \+"),
 }
 

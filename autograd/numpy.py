@@ -40,7 +40,7 @@ def array(object: Any, dtype: Any = None, *, copy: bool | None = True, ndmin: in
 def asarray(a: Any, dtype: Any = None, *args: Any, **options: Any) -> Any:
     """As `numpy.asarray`. A Tensor stays itself."""
     return (
-        array(a, dtype, **{"copy": None} | options)
+        array(a, dtype, copy=options.pop("copy", None), **options)
         if _has_tensors(a)
         else numpy.asarray(a, dtype, *args, **options)
     )

@@ -88,7 +88,7 @@ def _eigh_rule(g: Cotangents, out: tuple[Value, ...], a: Value) -> Value:
 
 
 def _folded(g: Value, basis: Value, k: int) -> Value:
-    """The gradient of the first `k` columns of a square `basis`, whose others turn to stay at right angles."""
+    """The gradient of the first `k` columns of a square `basis`. The others turn to stay at right angles."""
     if g is None or basis.shape[-1] == k:
         return g
     rest, g_rest = basis[..., k:], g[..., k:]

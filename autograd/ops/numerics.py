@@ -37,7 +37,7 @@ def _interp(
     (x0, x1), (f0, f1) = [[index_into(p, k) for k in (i, i + (xp.size > 1))] for p in (xp, fp)]
     # Outside, x may be infinite; and the last two points may coincide.
     offset, width = np.where((x < xp[0]) | (x > xp[-1]), x0, x) - x0, x1 - x0
-    inside = np.where(width == 0, f1, f0 + (f1 - f0) / np.where(width == 0, 1, width) * offset)
+    inside = np.where(width == 0, f1, f0) + (f1 - f0) / np.where(width == 0, np.inf, width) * offset
     above = np.where(x > xp[-1], fp[-1] if right is None else right, inside)
     return np.where(x < xp[0], fp[0] if left is None else left, above)
 
@@ -45,7 +45,7 @@ def _interp(
 slide: Op = define(  # np.correlate in its "valid" mode, of an `a` that is no shorter than `v`
     "correlate",
     np.correlate,
-    lambda g, out, a, v: _convolve(g, v),
+    lambda g, out, a, v: np.convolve(g, v),
     lambda g, out, a, v: slide(a, g),
     spelling="np.correlate",
     saves=INPUTS,

@@ -1,5 +1,6 @@
 """Quantiles, covariances, counts, and sums that skip NaN."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -26,7 +27,7 @@ def _partition(a: Value, kth: Any, axis: int | None = -1) -> Value:
     return np.take_along_axis(a, partition_order(a, kth=as_shape(kth), axis=axis), axis)
 
 
-_PLACES = {
+_PLACES: dict[str, Callable[[Value], Value]] = {
     "linear": lambda place: place,
     "lower": np.floor,
     "higher": np.ceil,

@@ -76,9 +76,9 @@ def careful(shares: Shares, lift: Lift | None = None) -> Shares:
             return ()
         if node.sources is not node.inputs:
             return [(source, g) for source in node.sources if source in wanted]
+        if op is field and type(g) is not Masked:  # it hands a sparse gradient on, to show what was used
+            return shares(node, g, wanted)
         if type(g) is Scattered:
-            if op is field:  # which hands it on as it is, so that a rule can tell what was used
-                return shares(node, g, wanted)
             g = g.force()
         if lift or op.joint or op is where or op is setitem or isinstance(g, Share) or g.size >= HUGE:
             return _unusual(shares, node, g, wanted, lift)

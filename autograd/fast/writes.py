@@ -11,8 +11,8 @@ import numpy as np
 
 from ..graph import Node
 from ..lazy import Share, force
-from ..ops import Op, Value
-from ..ops.base import Rule
+from ..ops import Op, Params, Value
+from ..ops.base import Recorder, Rule
 from ..ops.indexing import Index, Scattered
 from ..ops.updates import overwritten, setitem
 from ..values import Array, Form
@@ -57,11 +57,21 @@ class Draft(Share):
         return self.array
 
 
+class _GivenUp(Recorder):
+    """An array that `setitem` may change, since no one will look at it again."""
+
+    def __init__(self, array: Value) -> None:
+        self.array = array
+
+    def _apply(self, op: Op, args: Sequence[Value], params: Params) -> Value:
+        return overwritten(self.array, *args[1:], **params)
+
+
 def draft_rules(node: Node, g: Array | Draft) -> Sequence[Rule]:
     """The rules of a `setitem` node, for plain values. They are worked out here, as one spoils `g`."""
     assert node.saved
     array, base = g.array if isinstance(g, Draft) else np.array(g), node.inputs[0]
     piece = np.array(setitem.rules[1](array, *node.saved, **node.params))[()]
-    rest = overwritten(array, 0, *node.saved[3:], **node.params)
+    rest = setitem.rules[0](_GivenUp(array), *node.saved, **node.params)
     unseen = base.op is setitem and type(base.value) is Form and not (base.owner and base.owner() is not None)
     return (lambda *_, **__: Draft(rest) if unseen else rest), (lambda *_, **__: piece)

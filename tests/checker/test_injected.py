@@ -20,7 +20,6 @@ RULES = [
     for i in (
         [0] if op.joint else [i for i, rule in enumerate(op.rules[:3]) if rule]
     )  # einsum has dozens alike
-    if (name, i) != ("setitem", 0)  # on plain values, fast/writes.py does that rule's work in place
 ]
 
 

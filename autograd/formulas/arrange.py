@@ -311,10 +311,10 @@ def _written(value: Coefficient) -> tuple[float, float]:
     """A numerator and a denominator: 2 * x / 3 and 0.01 * x; 1 / 4.7 and 1 / sqrt(d) stay divisors."""
     if isinstance(value, Fraction):
         return value.numerator, value.denominator
-    if 1e-6 < value < 1 and len(repr(value)) > 12:
+    if 1e-6 < value < 1e6 and len(repr(value)) > 12:
         if len(repr(divisor := float(_neat(1 / value)))) <= 12:
             return 1, divisor
-        if isinstance(square := _neat(value**-2), Fraction):
+        if value < 1 and isinstance(square := _neat(value**-2), Fraction):
             return 1, math.sqrt(square)
     return value, 1
 
@@ -330,7 +330,7 @@ def _in_order(powers: dict[Term, int]) -> list[tuple[Term, int]]:
         return isinstance(x, Symbol) and x.definition is None and x.of is None
 
     if all(is_input(x) or (isinstance(x, Symbol) and x.of) for x in powers):
-        return sorted(powers.items(), key=lambda item: not is_input(item[0]))
+        return sorted(powers.items(), key=lambda item: (not is_input(item[0]), bool(item[0].shape)))
 
     def place(x: Term) -> int:
         return 0 if any(y.of for y in symbols_in(x)) else 2 if x.args and not is_arithmetic(x) else 1

@@ -152,7 +152,8 @@ class Forward:
             return term.length > 3 or has_product or (term.length == 3 and len(sources_of(term)) > 1)
         if self._closed or not node.requires_grad:
             return False
-        if _is_opaque(node) and term.op is node.op and rules_use_result(term):
+        is_activation = term.is_elementwise and len(term.args) == 1 and term.length > 2
+        if (is_activation or _is_opaque(node)) and term.op is node.op and rules_use_result(term):
             return True
         if term.length <= 2:
             return False

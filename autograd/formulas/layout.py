@@ -5,6 +5,7 @@ from __future__ import annotations
 import bisect
 from collections import Counter
 from collections.abc import Iterator, Mapping
+from typing import NamedTuple
 
 from .forward import Forward
 from .notes import listed
@@ -16,7 +17,11 @@ MIN_SAVED_LINES = 6  # by writing a block once
 MAX_PERIODS = 32  # lengths of a block that are tried from any one line
 MAX_LAYER_SHARE = 0.6  # of the steps; a layer with more is shown as the layers inside it
 
-Pattern = tuple[str, list[Symbol]]  # a line without its names, and those
+
+class Pattern(NamedTuple):
+    words: str  # a line without its names and whole-number indices
+    names: list[Symbol]  # of which the last is its own
+    indices: list[int]
 
 
 def laid_out(forward: Forward, lines: Mapping[Symbol, Term]) -> Iterator[Symbol | str]:
@@ -71,54 +76,70 @@ def _headings(forward: Forward, lines: list[Symbol]) -> dict[int, str]:
 
 class _Anonymous(Text):
     def __init__(self) -> None:
-        self.symbols: list[Symbol] = []
+        self.names: list[Symbol] = []
+        self.indices: list[int] = []
 
     def name(self, symbol: Symbol) -> str:
         if isinstance(symbol, Size):
             return symbol.name
-        self.symbols.append(symbol)
+        self.names.append(symbol)
+        return "?"
+
+    def index_part(self, part: object) -> str:
+        if type(part) is not int:
+            return super().index_part(part)
+        self.indices.append(part)
         return "?"
 
 
 def _pattern(line: Symbol, term: Term) -> Pattern:
     printer = _Anonymous()
-    return printer(term), [*printer.symbols, line]
+    return Pattern(printer(term), [*printer.names, line], printer.indices)
 
 
 def _renaming(block: list[Pattern], other: list[Pattern]) -> dict[Symbol, Symbol] | None:
-    """The names that make `block` into `other`, if names can."""
-    if len(block) != len(other):
+    """The names that make `block` into `other`, if names and indices can."""
+    if [x.words for x in block] != [x.words for x in other]:
         return None
-    renaming: dict[Symbol, Symbol] = {}
-    for (words, names), (other_words, other_names) in zip(block, other):
-        if words != other_words or any(
-            renaming.setdefault(a, b) is not b for a, b in zip(names, other_names)
-        ):
-            return None
-    return renaming
+    pairs = [pair for x, y in zip(block, other) for pair in zip(x.names, y.names)]
+    return dict(pairs) if len(set(pairs)) == len(dict(pairs)) else None
+
+
+def _shifts(block: list[Pattern], other: list[Pattern]) -> list[tuple[int, int]]:
+    return [pair for x, y in zip(block, other) for pair in zip(x.indices, y.indices)]
+
+
+def _times(patterns: list[Pattern], start: int, period: int) -> int:
+    """How often the block stands there in a row, with each index going up or down in even steps."""
+    block, times = patterns[start : start + period], 1
+    steps = [b - a for a, b in _shifts(block, patterns[start + period : start + 2 * period])]
+    while _renaming(block, other := patterns[start + times * period : start + (times + 1) * period]):
+        if [b - a for a, b in _shifts(block, other)] != [times * step for step in steps]:
+            break
+        times += 1
+    return times
 
 
 def _repeats(patterns: list[Pattern], start: int, headings: Mapping[int, str]) -> tuple[int, int]:
     """The length of the block at `start` whose repeats cover most lines, and how often it stands there."""
     best, saved = (1, 1), MIN_SAVED_LINES - 1
-    alike = (k for k in range(start + 1, len(patterns)) if patterns[k][0] == patterns[start][0])
+    alike = (k for k in range(start + 1, len(patterns)) if patterns[k].words == patterns[start].words)
     for k, _ in zip(alike, range(MAX_PERIODS)):
-        period, times = k - start, 1
         if start not in headings and any(i in headings for i in range(start, k + 1)):
             break  # a block of layers begins where a layer does
-        while _renaming(patterns[start:k], patterns[start + times * period :][:period]):
-            times += 1
+        period, times = k - start, _times(patterns, start, k - start)
         if (times - 1) * period > saved:
             best, saved = (period, times), (times - 1) * period
     return best
 
 
 def _repeated(patterns: list[Pattern], period: int) -> str:
-    first, more = patterns[:period], len(patterns) // period - 1
-    made = {names[-1] for _, names in first}
-    renaming = _renaming(first, patterns[period : 2 * period]) or {}
-    changed = [x for x, new in renaming.items() if x is not new and x not in made] or list(made)
-    old, new = (listed([text(x) for x in side], 4) for side in (changed, [renaming[x] for x in changed]))
+    first, second, more = patterns[:period], patterns[period : 2 * period], len(patterns) // period - 1
+    made, renaming = [x.names[-1] for x in first], _renaming(first, second) or {}
+    changed = [x for x, new in renaming.items() if x is not new and x not in made] or made
+    changes = [(f"[{a}]", f"[{b}]") for a, b in dict.fromkeys(_shifts(first, second)) if a != b]
+    changes += [(text(x), text(renaming[x])) for x in changed]
+    old, new = (listed(list(side), 4) for side in zip(*changes))
     lines = "This line repeats" if period == 1 else f"These {period} lines repeat"
     times, further = ("once more", "") if more == 1 else (f"{more} more times", " and so on,")
-    return f"{lines} {times}, with {new} in place of {old},{further} up to {text(patterns[-1][1][-1])}."
+    return f"{lines} {times}, with {new} in place of {old},{further} up to {text(patterns[-1].names[-1])}."

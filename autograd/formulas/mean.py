@@ -18,7 +18,7 @@ GATHER = (ops.add, ops.subtract, ops.getitem)
 
 class Mean(NamedTuple):
     m: int
-    examples: frozenset[Node]  # the intermediates that hold a value for each example
+    examples: frozenset[Node]  # the intermediates that hold a value for each example, or lie between such
     scalings: tuple[Node, ...]  # the products and quotients by which a sum became the mean
 
 
@@ -44,9 +44,23 @@ def find_mean(graph: Graph) -> Mean | None:
         if (summand.node in from_data or not from_data) and (axes := _examples(graph, summand, parameters)):
             computed = [x for x in from_data or graph.nodes if x.op and x is not graph.root]
             layouts = [Counter(x) for x in {tuple(axes), *_unflattened(graph, math.prod(axes))}]
-            examples = frozenset(x for x in computed if any(found <= Counter(x.shape) for found in layouts))
+            examples = _and_between(
+                graph, {x for x in computed if any(y <= Counter(x.shape) for y in layouts)}
+            )
             return Mean(math.prod(axes), examples, () if summand.averaged else summand.scalings)
     return None
+
+
+def _and_between(graph: Graph, nodes: set[Node]) -> frozenset[Node]:
+    """These nodes, and those on a way from one to another, such as a batch's mean or one round of a loop."""
+    after, before = set(nodes), set(nodes)
+    for node in graph.nodes:
+        if not after.isdisjoint(graph.inputs[node]):
+            after.add(node)
+    for node in reversed(graph.nodes):
+        if node in before:
+            before.update(graph.inputs[node])
+    return frozenset(after & before)
 
 
 def _unflattened(graph: Graph, m: int) -> Iterator[tuple[int, ...]]:

@@ -154,9 +154,7 @@ class Reverse:
         groups: dict[bool, list[Term]] = {}
         for use, share in found.shares[:: 1 if node.shape else -1]:  # a number's, as in calculus
             share, per_example = arrange(rewrite(share)), self.forward.per_example(use)
-            is_averaged = self.m and as_product(share).powers.get(self.m) == -1
-            is_averaged = is_averaged and any(x.of for x in symbols_in(share))  # which a penalty is not
-            if self.m and is_averaged and not (per_example or self.forward.per_example(node)):
+            if self.m and len(found.shares) > 1 and not per_example and self._is_averaged(share, node):
                 share, per_example = arrange(arithmetic(ops.multiply, share, self.m)), True  # one m for all
             groups.setdefault(per_example, []).append(self.lines.cut(share))
         sums = []
@@ -168,6 +166,12 @@ class Reverse:
         g = arrange(self._total(sums))
         name = self._name_of(node)
         return self.lines.add(name, g, list(self._upstream.get(node, ()))) if name else g
+
+    def _is_averaged(self, share: Term, node: Node) -> bool:
+        """Whether a share has a 1 / m that it can have in common with others. A penalty keeps its own."""
+        if not self.m or self.forward.per_example(node) or as_product(share).powers.get(self.m) != -1:
+            return False
+        return self.m.value in node.shape or any(x.of for x in symbols_in(share))
 
     def _rescaled(self, g: Term, per_example: bool) -> Term:
         """A gradient per example as the true one, or the other way round."""

@@ -38,7 +38,7 @@ class Simplifier:
     def __init__(self, forward: Forward) -> None:
         self._done: dict[Term, Term] = {}
         self._named: dict[Term, Term] = {}
-        self.products: dict[Term, list[tuple[Symbol, Product]]] = {}  # named products, by each factor
+        self.quotients: dict[Term, list[tuple[Symbol, Product]]] = {}  # named quotients, by each factor
         for line in forward.lines:
             self._learn(line)
         steps = parts(*(line.definition or line for line in forward.lines))
@@ -61,9 +61,9 @@ class Simplifier:
                 kept = make(x.op, x.args, x.params | {"keepdims": True})
                 self._named.setdefault(kept, call(ops.reshape, self._named.get(x, x), shape=kept.shape))
         factors = as_product(arrange(definition)) if line.dtype.kind == "f" else ONE
-        if abs(factors.coefficient) == 1 and list(factors.powers.values()) not in ([], [1]):
+        if abs(factors.coefficient) == 1 and min(factors.powers.values(), default=0) < 0:
             for x in factors.powers:
-                self.products.setdefault(x, []).append((line, factors))
+                self.quotients.setdefault(x, []).append((line, factors))
 
     def __call__(self, term: Term) -> Term:
         if term not in self._done:
@@ -98,6 +98,8 @@ class Simplifier:
             return bool(lines_up and total.args[0] is quotient.args[0] and total.params["axis"] == axis)
         if x.is_a(ops.transpose) and x.ndim == 2:
             return self.adds_up_to_one(x.args[0], tuple(sorted(1 - i for i in axis)))
+        if x.op is ops.eye:
+            return len(axis) == 1
         if x.op is ops.one_hot:
             return axis == (x.ndim - 1,)
         if not isinstance(x, Symbol) or x.node is None or x.node.requires_grad:
@@ -194,18 +196,18 @@ def sum_as_mean(known: Simplifier, term: Term) -> Term | None:
 
 
 @ALGEBRA.on(ops.multiply, ops.divide)
-def named_product(known: Simplifier, term: Term) -> Term | None:
+def named_quotient(known: Simplifier, term: Term) -> Term | None:
     """Where xhat is c / s, a * c / s**2 is a * xhat / s."""
     factors = as_product(term)
     options = [
         new
         for x in factors.powers
-        for line, part in known.products.get(x, ())
+        for line, part in known.quotients.get(x, ())
         if (new := _with_name(factors, line, part))
     ]
     for x, n in factors.powers.items():  # and mean(a * c) / s is mean(a * xhat)
         inside = as_product(x.args[0]) if x.is_a(ops.sum, ops.mean) and n == 1 else ONE
-        for line, part in (found for y in inside.powers for found in known.products.get(y, ())):
+        for line, part in (found for y in inside.powers for found in known.quotients.get(y, ())):
             moved = part.only(y for y in part.powers if same_throughout(y, x))
             if _times_in(factors, moved) and (new := _with_name(inside.times(moved), line, part)):
                 total = x.with_args([spread(build(opened(new)), x.args[0].shape)])

@@ -215,3 +215,13 @@ def test_writes():
     w = u.copy()
     w[1:-1] += w[2:]
     assert check(np.sum(w**2), locals())["du"] == "dw + pad(dw[1:-1], (2, 0))"
+
+
+@pytest.mark.parametrize(("order", "repeats"), [(range(15), True), ([0, 1, 3, 6, 10] * 3, False)])
+def test_rounds_repeat_if_their_index_moves_evenly(order, repeats):
+    W, X = parameters((3, 3), (15, 3))
+    h = X[0]
+    for t in order:
+        h = np.tanh((W @ h + X[t]).named("z")).named("h")
+    forward = str(derive(h @ h, {"W": W, "X": X})).partition("# Backward")[0]
+    assert ("2 lines repeat 13 more times, with [2] and " in forward) == repeats

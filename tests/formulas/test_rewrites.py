@@ -87,7 +87,7 @@ CASES = [
     ("total_probability", "sum(3 * a.softmax())", "3.0"),
     ("centred_sum", "sum(B + b * (A - A.mean(0)), 0)", "sum(B, axis=0)"),
     ("sum_as_mean", "A.sum(0) / m", "mean(A, axis=0)"),
-    ("named_product", "b * a / s**2", "b * h / s"),
+    ("named_quotient", "b * a / s**2", "b * h / s"),
     ("common_factor", "a / s - b / s", "(a - b) / s"),
     ("common_matrix", "A @ a + A.T @ a", "(A + A.T) @ a"),
     ("picked_first", "(stack([a, b]) ** 2)[0]", "a**2"),

@@ -14,8 +14,10 @@ if TYPE_CHECKING:
     from .formulas.derivation import derive
     from .pictures.picture import draw
     from .safety.anomaly import detect_anomaly
-    from .transforms.derivatives import grad, hessian, jacobian, jvp, value_and_grad, vjp
+    from .transforms.derivatives import elementwise_grad, grad, value_and_grad, vjp
+    from .transforms.jacobians import hessian, jacobian, jvp
     from .transforms.scan import scan
+    from .transforms.vmap import vmap
 
 # These are loaded on first use, so that importing the engine stays quick.
 _MODULES = {
@@ -25,8 +27,10 @@ _MODULES = {
     "compiler": ["JitError", "jit"],
     "formulas.derivation": ["derive"],
     "pictures.picture": ["draw"],
-    "transforms.derivatives": ["grad", "hessian", "jacobian", "jvp", "value_and_grad", "vjp"],
+    "transforms.derivatives": ["elementwise_grad", "grad", "value_and_grad", "vjp"],
+    "transforms.jacobians": ["hessian", "jacobian", "jvp"],
     "transforms.scan": ["scan"],
+    "transforms.vmap": ["vmap"],
 }
 
 __all__ = [
@@ -38,6 +42,7 @@ __all__ = [
     "derive",
     "detect_anomaly",
     "draw",
+    "elementwise_grad",
     "grad",
     "gradcheck",
     "hessian",
@@ -49,6 +54,7 @@ __all__ = [
     "scan",
     "value_and_grad",
     "vjp",
+    "vmap",
 ]
 
 if not TYPE_CHECKING:

@@ -1,41 +1,81 @@
-"""Nested lists, tuples and dicts of values."""
+"""Values in containers: lists, tuples, dicts and dataclasses, nested to any depth."""
 
 from __future__ import annotations
 
+import copy
+import dataclasses
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
-CONTAINERS = (list, tuple, dict)
+
+def is_dataclass(x: object) -> bool:
+    """Whether `x` is an instance of one, and only holds data. One that can be called is a model."""
+    return hasattr(type(x), "__dataclass_fields__") and not callable(x)
+
+
+def is_container(x: object) -> bool:
+    return isinstance(x, (list, tuple, dict)) or is_dataclass(x)
+
+
+def attributes(x: Any, static: bool = False) -> dict[str, Any]:
+    """A dataclass's contents, or else its settings: the fields with `metadata={"static": True}`."""
+    marked = {field.name: bool(field.metadata.get("static")) for field in dataclasses.fields(x)}
+    names = marked | {name: marked.get(name, False) for name in getattr(x, "__dict__", ())}
+    return {name: getattr(x, name) for name, mark in names.items() if mark == static and hasattr(x, name)}
+
+
+def children(tree: Any) -> dict[Any, Any]:
+    """What a container holds, by position, key or name."""
+    if isinstance(tree, (list, tuple)):
+        return dict(enumerate(tree))
+    return tree if isinstance(tree, dict) else attributes(tree)
 
 
 def map_leaves(function: Callable[[Any], Any], tree: Any) -> Any:
-    """`tree` with `function` applied to everything in it that is not a list, tuple or dict."""
-    if not isinstance(tree, CONTAINERS):
-        return function(tree)
+    """`tree` with `function` applied to everything in it that is not a container."""
+    if isinstance(tree, (list, tuple)):
+        items = [map_leaves(function, item) for item in tree]
+        return type(tree)(*items) if hasattr(tree, "_fields") else type(tree)(items)
     if isinstance(tree, dict):
         mapped = tree.copy()
         mapped.update({key: map_leaves(function, item) for key, item in tree.items()})
         return mapped
-    items = [map_leaves(function, item) for item in tree]
-    return type(tree)(*items) if hasattr(tree, "_fields") else type(tree)(items)
+    if not is_dataclass(tree):
+        return function(tree)
+    twin = copy.copy(tree)  # without __init__, which may check values that a gradient need not have
+    for name, item in attributes(tree).items():
+        object.__setattr__(twin, name, map_leaves(function, item))
+    return twin
 
 
 def leaves_with_paths(tree: Any, path: str = "") -> Iterator[tuple[str, Any]]:
     """Each leaf in order, with the subscripts that reach it, such as `[0]['W']`."""
-    if isinstance(tree, CONTAINERS):
-        for key, item in tree.items() if isinstance(tree, dict) else enumerate(tree):
-            yield from leaves_with_paths(item, f"{path}[{key!r}]")
-    else:
+    if not is_container(tree):
         yield path, tree
+        return
+    dotted = not isinstance(tree, (list, tuple, dict))
+    for key, item in children(tree).items():
+        yield from leaves_with_paths(item, f"{path}.{key}" if dotted else f"{path}[{key!r}]")
 
 
 def leaves(tree: Any) -> list[Any]:
-    if not isinstance(tree, CONTAINERS):
+    if not is_container(tree):
         return [tree]
-    return [leaf for item in (tree.values() if isinstance(tree, dict) else tree) for leaf in leaves(item)]
+    items = tree if isinstance(tree, (list, tuple)) else children(tree).values()
+    return [leaf for item in items for leaf in leaves(item)]
 
 
 def rebuild(tree: Any, new_leaves: Iterable[Any]) -> Any:
     """`tree` with its leaves replaced, in order."""
     supply = iter(new_leaves)
-    return map_leaves(lambda _: next(supply), tree) if isinstance(tree, CONTAINERS) else next(supply)
+    return map_leaves(lambda _: next(supply), tree) if is_container(tree) else next(supply)
+
+
+def numbers(tree: Any) -> list[Any]:
+    """The leaves other than None, which stands for nothing."""
+    return [x for x in leaves(tree) if x is not None]
+
+
+def with_numbers(tree: Any, new_numbers: Iterable[Any]) -> Any:
+    supply = iter(new_numbers)
+    return map_leaves(lambda x: None if x is None else next(supply), tree)

@@ -63,6 +63,7 @@ def with_gradient(x):
 
 DIFFERENTIABLE = {
     "autograd.detect_anomaly": lambda x: autograd.detect_anomaly()(cubes)(x),
+    "autograd.elementwise_grad": lambda x: autograd.elementwise_grad(np.sin)(x),
     "autograd.grad": lambda x: grad(cubes)(x),
     "autograd.grad closure": lambda x: grad(lambda y: cubes(x * y))(DATA),
     "autograd.hessian": lambda x: autograd.hessian(cubes)(x),
@@ -72,6 +73,8 @@ DIFFERENTIABLE = {
     "autograd.primitive": square,
     "autograd.scan": lambda x: autograd.scan(lambda c, row: (np.sin(c) * row, c), x[0], x)[1],
     "autograd.value_and_grad": lambda x: sum(autograd.value_and_grad(cubes)(x)),
+    "autograd.vmap": lambda x: autograd.vmap(cubes)(x),
+    "autograd.vmap closure": lambda x: autograd.vmap(grad(lambda y: cubes(x * y)))(DATA),
     "autograd.vjp": lambda x: autograd.vjp(np.sin, x)[1](x**2)[0],
     "nn.AdaptiveAvgPool2d": lambda x: nn.AdaptiveAvgPool2d((3, 2))(x[None]),
     "nn.AvgPool2d": lambda x: nn.AvgPool2d(2, 1, 1)(x[None]),

@@ -13,8 +13,8 @@ from ..extend import mark, peek
 from ..graph import ancestors
 from ..inspection import between, borrowed, gradients_along, restart, saving_all
 from ..tensor import Tensor
-from ..transforms.derivatives import gradients
 from ..transforms.primitive import RuleShapeError
+from ..transforms.runs import gradients
 from .arguments import Argument, Arguments, Path, foreign, results
 from .problem import EPS, Array, Layout, Problem, Pullback, Slot, signed
 from .report import GradcheckInconclusive

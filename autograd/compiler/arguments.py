@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ..tensor import Tensor
-from ..tree import leaves, leaves_with_paths, map_leaves
+from ..tree import attributes, children, is_container, is_dataclass, leaves, leaves_with_paths, map_leaves
 from .source import Source, identity, same
 
 
@@ -24,11 +24,18 @@ def in_columns(x: Any) -> bool:
     return type(x) is np.ndarray and x.flags.f_contiguous and not x.flags.c_contiguous
 
 
+def settings(x: object) -> tuple[object, ...]:
+    """What a dataclass has besides its values: their names, and its static fields."""
+    return *attributes(x), *attributes(x, static=True).items()
+
+
 def outline(tree: Any, describe: Callable[[Any], Hashable]) -> Hashable:
     if isinstance(tree, dict):
         return type(tree), *[(identity(key), outline(item, describe)) for key, item in tree.items()]
     if isinstance(tree, list | tuple):
         return type(tree), *[outline(item, describe) for item in tree]
+    if is_dataclass(tree):
+        return identity((type(tree), settings(tree))), outline(attributes(tree), describe)
     return describe(tree)
 
 
@@ -41,9 +48,11 @@ def _kind(x: Any) -> Any:
 
 
 def _keys(tree: Any) -> list[Any]:
-    if isinstance(tree, dict):
-        return [*tree, *_keys(list(tree.values()))]
-    return [key for item in tree for key in _keys(item)] if isinstance(tree, list | tuple) else []
+    """Those of dicts, and dataclasses' classes and settings."""
+    if not is_container(tree):
+        return []
+    own = [type(tree), settings(tree)] if is_dataclass(tree) else list(tree) if isinstance(tree, dict) else []
+    return own + [key for item in children(tree).values() for key in _keys(item)]
 
 
 class Arguments:
@@ -90,6 +99,9 @@ class Arguments:
             elif isinstance(x, list | tuple):
                 require(f"type({v}) is {{}} and len({v}) == {len(x)}", type(x))
                 unpack(x, v)
+            elif is_dataclass(x):
+                require(f"type({v}) is {{}} and {{}}({{}}({v}), {{}})", type(x), same, settings, settings(x))
+                unpack(attributes(x).values(), source.fill(f"{{}}({v}).values()", attributes))
             elif id(x) in met:
                 require(f"{v} is {free[id(x)]}")
             elif id(x) in free:

@@ -20,6 +20,7 @@ from ..tensor import Tensor
 from .arguments import Arguments, in_columns, outline
 from .guards import Guards
 from .results import Results
+from .rounds import compile_loop
 from .state import GradientSlot, Slot, ValueSlot
 
 
@@ -27,7 +28,7 @@ class Recording:
     """The engine tells it of each piece of state that the function touches: see `Mode.tracer`."""
 
     def __init__(self, function: Callable[..., Any], arguments: Arguments, guards: Guards) -> None:
-        self.trace, self.guards, self.mode, self.start = Trace(), guards, MODE.get(), tick()
+        self.trace, self.guards, self.mode, self.start = Trace(compile_loop), guards, MODE.get(), tick()
         self.inputs: list[Step] = []
         self.slots: dict[tuple[type[Slot], int], Slot] = {}
         self.new_cells: list[Cell] = []
@@ -62,7 +63,9 @@ class Recording:
                     "would freeze that branch: catch it outside, or inside a @primitive"
                 )
             if outline(passed, id) != before:
-                raise JitError("jit cannot change a list or dict that is an argument: return the new values")
+                raise JitError(
+                    "jit cannot change a list, dict or dataclass that is an argument: return the new values"
+                )
             values = [slot for slot in self.slots.values() if type(slot) is ValueSlot]
             outside: dict[int, str | None] = dict.fromkeys(
                 [*self.guards.reached, *[id(slot.holder) for slot in values]]

@@ -16,8 +16,9 @@ from ..safety.cells import ValueCell, leaf
 from ..safety.trails import PROBABILITIES, Trail, trail_of
 from ..safety.trails import Step as Move
 from ..tensor import Tensor
-from ..tree import leaves, map_leaves, rebuild
+from ..tree import is_container, is_dataclass, leaves, map_leaves, rebuild
 from ..values import kept
+from .arguments import settings
 from .source import Source, identity
 
 
@@ -89,7 +90,9 @@ class Results:
         if type(x) in (list, tuple):
             items = "".join(f"{self._express(item)}, " for item in x)
             return f"[{items}]" if type(x) is list else f"({items})"
-        if isinstance(x, list | tuple | dict):
+        if is_container(x):
+            if is_dataclass(x):
+                self._constants.append(settings(x))
             empty = self.source.name(map_leaves(lambda _: None, x))
             return f"{self.source.name(rebuild)}({empty}, {self._express(leaves(x))})"
         if isinstance(x, Tensor) and id(x.cell) in self.outside:
@@ -104,7 +107,7 @@ class Results:
             return self._fixed(x)
         raise JitError(
             f"jit cannot build the {type(x).__name__} that the function returns: "
-            "return Tensors, arrays and numbers, or lists, tuples and dicts of them"
+            "return Tensors, arrays and numbers, or lists, tuples, dicts and dataclasses of them"
         )
 
     def _tensor(self, x: Tensor) -> str:

@@ -65,6 +65,7 @@ class Op:
     `composite` says that `forward` is itself written in operations, so that a reader may look inside it.
     `spelling` is the library function that takes the same arguments, such as "np.linalg.inv".
     `saves` is what its rules, or each, need of large values. For several results, see results.py.
+    `core_ndims` says that it takes broadcast stacks, and works on so many last axes of each input.
     """
 
     def __init__(
@@ -78,6 +79,7 @@ class Op:
         composite: bool = False,
         spelling: str | None = None,
         saves: slice | tuple[slice, ...] = EVERYTHING,
+        core_ndims: tuple[int, ...] | None = None,
     ) -> None:
         self.name = name
         self.forward = forward
@@ -88,6 +90,7 @@ class Op:
         self.composite = composite
         self.spelling = spelling
         self.saves = saves
+        self.core_ndims = core_ndims
         self.differentiable = bool(rules or joint)
 
     def record(self, *args: Value, **params: Any) -> Any:

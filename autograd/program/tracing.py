@@ -10,14 +10,15 @@ import weakref
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from threading import get_ident
-from typing import Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
+from ..graph import tick
 from ..libraries import is_ours
-from ..mode import using
-from ..ops import OPS, Op, Operand, Params, Value
-from ..ops.arithmetic import add, multiply
+from ..mode import MODE, using
+from ..ops import Op, Operand, Params, Value
+from ..ops.arithmetic import add, multiply, positive
 from ..ops.indexing import getitem
 from ..ops.results import is_record
 from ..ops.shape import refuse_other_class
@@ -26,6 +27,9 @@ from ..ops.views import VIEWS, View, Writable, laid_out, link
 from ..values import NUMBERS, as_value
 from .rewrites import REWRITES
 from .steps import CALL, CHECK, PYTHON_NUMBERS, DType, Program, Shape, Step, form_of
+
+if TYPE_CHECKING:
+    from .loop import Compiler
 
 MAX_STEPS = 250_000  # in one trace; each takes about a kilobyte while it is compiled
 
@@ -37,8 +41,12 @@ class JitError(RuntimeError):
 class Trace(Program):
     """A program being written. Once it is closed, its stand-ins act as their plain values."""
 
-    def __init__(self) -> None:
+    expands: ClassVar[bool] = True  # whether composite operations are written down as their parts
+
+    def __init__(self, compile_loop: Compiler | None = None) -> None:
         super().__init__(REWRITES)
+        self.compile_loop = compile_loop  # for long loops, which the traced call has to run too
+        self.start = tick()  # of two open traces, the younger is inside the older
         self.thread: int | None = get_ident()
         self.refusal: JitError | None = None
         self.failure: str | None = None  # the kind of an error that other values might not have raised
@@ -50,6 +58,12 @@ class Trace(Program):
 
     def close(self) -> None:
         self.thread = None
+
+    def note_late_use(self) -> None:
+        """One of its stand-ins is used after it has closed."""
+
+    def note_write(self, target: Traced) -> None:
+        """A stand-in, perhaps an outer trace's, is about to change while this is the innermost trace."""
 
     def _append(self, key: Hashable, step: Step) -> Step:
         if len(self.steps) >= MAX_STEPS and self.open:
@@ -75,6 +89,8 @@ class Trace(Program):
     def step_of(self, value: Value) -> Step:
         if type(value) is Traced and value.program is self:
             return value.step
+        if type(value) is Traced and not value.program.open:
+            value.program.note_late_use()
         return self.constant(concrete(value))
 
     def call(self, function: Callable[..., Value], args: Sequence[Value], params: Params) -> Traced:
@@ -107,7 +123,9 @@ class Trace(Program):
         def bound(*now: Value) -> None:
             complain(*[now[moving.index(i)] if i in moving else value for i, value in enumerate(fixed)])
 
-        self.unique(CHECK, (ok.step, *[self.step_of(values[i]) for i in moving]), form_of(True), bound)
+        self.unique(
+            CHECK, (self.step_of(ok), *[self.step_of(values[i]) for i in moving]), form_of(True), bound
+        )
 
 
 class _Fixed:
@@ -123,6 +141,20 @@ def concrete(value: Value) -> Value:
     return value.value if type(value) is Traced else value
 
 
+def innermost() -> Trace | None:
+    """The trace that is being written just now."""
+    return getattr(MODE.get().tracer, "trace", None)
+
+
+def weakened(x: Value) -> Value:
+    """A scalar as Python's number, which takes the dtype of the array that it meets."""
+    if type(x) is not Traced:
+        return np.asarray(x).item()
+    if x.step.weak:
+        return x
+    return Traced(x.program, x.program.add(positive, (x.step,), {}, (), x.dtype, True), weakened(x.value))
+
+
 def _leaving(
     what: str, plain: Callable[..., Any], instead: str = "Choose with np.where(condition, x, y)"
 ) -> Callable[..., Any]:
@@ -134,6 +166,7 @@ def _leaving(
                 f"{what} needs a value that changes from call to call, and jit would freeze it. "
                 f"{instead}, or return the value and use it outside the compiled function"
             )
+        self.program.note_late_use()
         return plain(self.value, *args, **kwargs)
 
     return method
@@ -148,10 +181,7 @@ def _as_python_does(method: Callable[..., Any]) -> Callable[..., Any]:
 
     def operator(*args: Any) -> Any:
         out = method(*args)
-        if type(out) is not Traced or not all(map(_is_weak, args)):
-            return out
-        step = out.program.add(OPS["positive"], (out.step,), {}, (), out.dtype, True)
-        return Traced(out.program, step, np.asarray(out.value).item())
+        return weakened(out) if type(out) is Traced and all(map(_is_weak, args)) else out
 
     return operator
 
@@ -207,6 +237,11 @@ class Traced(Writable):
             if type(arg) is Traced and arg.program is trace:
                 values.append(arg.value)
                 steps.append(arg.step)
+            elif type(arg) is Traced and arg.program.open:
+                if arg.program.start > trace.start:
+                    return arg._apply(op, args, params)
+                values.append(arg.value)
+                steps.append(trace.step_of(arg))
             elif isinstance(arg, Operand):
                 return self._hand_over(op, args, params)
             elif type(op) is Op:  # a primitive may take anything
@@ -214,7 +249,7 @@ class Traced(Writable):
                 value = arg if type(arg) in NUMBERS or is_record(arg) else as_value(arg, copy=False)
                 values.append(value)
                 steps.append(trace.constant(value))
-        if op.composite:
+        if op.composite and trace.expands:
             return self._linked(op.forward(*args, **params), op, args, params)
         if type(op) is not Op:  # a user's primitive, which may read state of its own
             return trace.call(op.forward, args, params)
@@ -241,6 +276,7 @@ class Traced(Writable):
         """Among the operands is a Tensor, or a stand-in that outlived its trace."""
         closed = [type(arg) is Traced and not arg.program.open for arg in args]
         for arg in itertools.compress(args, closed):
+            arg.program.note_late_use()
             if arg.program.thread and arg.step.value != "state":
                 raise arg.program.refuse("jit cannot follow values into another thread")
         return op.record(*[arg.value if shut else arg for arg, shut in zip(args, closed)], **params)
@@ -298,15 +334,16 @@ class Traced(Writable):
                 "jit cannot write into an argument or a read-only array: write to x.copy(), "
                 "or x = x + ..., and return that"
             )
+        (innermost() or self.program).note_write(self)
         new = at.set(value) if at else value
         if type(new) is not Traced:  # a Tensor
             new = new._constant("writing it into a plain array", "array = array + t, or np.zeros(n, like=t)")
-        self.step, self.value = new.step, laid_out(new.value, self.value)
+        self.program, self.step, self.value = new.program, new.step, laid_out(new.value, self.value)
         views = [view for reference in self.followers or () if (view := reference()) is not None]
         for view in views:
             if view._view:
                 new = view._view.of(self)
-                view.step, view.value = new.step, new.value
+                view.program, view.step, view.value = new.program, new.step, new.value
         self.followers = list(map(weakref.ref, views))
 
     @property  # type: ignore[misc]

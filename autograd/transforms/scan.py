@@ -3,62 +3,89 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
+from ..mode import MODE
 from ..ops import Operand, Value
-from ..safety.state import peek
+from ..program.tracing import is_data
 from ..scopes import mark, scope
-from ..tensor import Tensor
-from ..tree import leaves, leaves_with_paths, map_leaves, rebuild
-from ..values import as_value
+from ..tree import leaves_with_paths, map_leaves, numbers, with_numbers
+from .loop import loop
+from .staging import Untraceable, as_array, own
 
-Body = Callable[[Any, Any], tuple[Any, Any]]
-
-
-def _own(x: Value) -> Value:
-    if isinstance(x, Tensor):
-        return +x if x.is_leaf and x.requires_grad else Tensor.of(peek(x), x.node)
-    return x.copy() if isinstance(x, np.ndarray | Operand) and x.shape else x
+Step = Callable[[Any, Any], tuple[Any, Any]]
 
 
-def _shapes(tree: Any) -> dict[str, Any]:
-    return {path: None if x is None else np.shape(x) for path, x in leaves_with_paths(tree)}
+def scan(
+    step: Step, init: Any, xs: Any = None, length: int | None = None, reverse: bool = False
+) -> tuple[Any, Any]:
+    """Run `carry, y = step(carry, x)` for each `x` along the first axis of `xs`. Returns `(carry, ys)`.
 
+    The carry starts as `init`, and keeps its shape. It, `x` and `y` may be containers, or None. Without
+    `xs`, give the number of rounds as `length`. With `reverse`, it starts from the last `x`, and `ys[i]`
+    still goes with `xs[i]`. Eagerly this is a plain loop. Under `jit`, `step` is traced and compiled once.
+    """
+    xs = with_numbers(xs, map(as_array, numbers(xs)))
+    init = with_numbers(init, [own(x if is_data(x) else as_array(x)) for x in numbers(init)])
+    length = _length(xs, length)
 
-def _check(what: str, before: Any, after: Any) -> None:
-    old, new = _shapes(before), _shapes(after)
-    if list(old) != list(new):
-        raise TypeError(
-            f"scan's {what} must stay nested in one way, but had {list(old)} and then {list(new)}"
-        )
-    for path in old:
-        if old[path] != new[path]:
-            raise ValueError(
-                f"scan's {what}{path} must keep its shape, but had {old[path]} and then {new[path]}"
-            )
-
-
-def scan(step: Body, init: Any, xs: Any = None, length: int | None = None, reverse: bool = False) -> Any:
-    """Run `carry, y = step(carry, x)` for each `x` along the first axis of `xs`. Returns `(carry, ys)`."""
-    xs = map_leaves(lambda x: x if x is None or isinstance(x, Operand) else as_value(x, copy=False), xs)
-    lengths = {x.shape[:1] for x in leaves(xs) if x is not None}
-    lengths |= set() if length is None else {(operator.index(length),)}
-    if len(lengths) != 1 or () in lengths or min(lengths) < (1,):
-        raise ValueError(f"scan needs one length, from the first axes of xs or from length=, not {lengths}")
-    carry, ys = map_leaves(_own, init), []
-    for i in range(min(lengths)[0])[:: -1 if reverse else 1]:
-        x = map_leaves(lambda x, i=i: None if x is None else _own(x[i]), xs)  # type: ignore[misc]
+    def one_round(carries: Sequence[Value], rows: Sequence[Value]) -> tuple[list[Value], Any]:
         start = mark()
-        out = step(carry, x)
-        if not isinstance(out, tuple) or len(out) != 2:
-            raise TypeError("scan's step must return a pair, (carry, y): y may be None")
+        out = step(with_numbers(init, carries), with_numbers(xs, rows))
+        if not isinstance(out, tuple | list) or len(out) != 2:
+            raise TypeError("scan's step must return a pair, (carry, y), where y may be None")
         scope(out, "scan", start)
-        _check("carry", init, out[0])
-        carry = out[0]
-        ys.append(map_leaves(_own, out[1]))
-        _check("y", ys[0], ys[-1])
-    columns = zip(*map(leaves, ys[::-1] if reverse else ys))
-    return carry, rebuild(ys[0], [None if column[0] is None else np.stack(column) for column in columns])
+        return _matched("carry", init, out[0]), out[1]
+
+    if MODE.get().tracer and length > 1:
+        try:
+            carries, ys = loop(one_round, numbers(init), numbers(xs), length, bool(reverse), step)
+            return with_numbers(init, map(own, carries)), map_leaves(own, ys)
+        except Untraceable as reason:
+            reason.warn("scan is unrolled", length)
+    if not length:  # one round on zeros shows what the ys would look like
+        rows = [np.zeros(x.shape[1:], x.dtype)[()] for x in numbers(xs)]
+        with np.errstate(all="ignore"):
+            y = one_round(list(map(own, numbers(init))), rows)[1]
+        return init, with_numbers(y, [np.stack([x])[:0] for x in numbers(y)])
+
+    carries, sliced, first, ys = numbers(init), numbers(xs), None, []
+    for i in range(length)[:: -1 if reverse else 1]:
+        carries, y = one_round(carries, [own(x[i]) for x in sliced])
+        first = first if ys else y
+        ys.append(list(map(own, _matched("y", first, y))))
+        carries = list(map(own, carries))
+    stacks = map(np.stack, zip(*ys[:: -1 if reverse else 1]))
+    return with_numbers(init, carries), with_numbers(first, stacks)
+
+
+def _length(xs: Any, length: int | None) -> int:
+    found = {} if length is None else {"length": operator.index(length)}
+    for path, x in leaves_with_paths(xs, "xs"):
+        if x is not None and not x.shape:
+            advice = ": a list is a container of arrays, so pass np.array(xs)" if isinstance(xs, list) else ""
+            raise ValueError(f"scan goes along the first axis of {path}, which has none{advice}")
+        found |= {} if x is None else {path: x.shape[0]}
+    if not found:
+        raise ValueError("scan needs xs to go along, or the number of rounds as length=")
+    if len(set(found.values())) > 1 or min(found.values()) < 0:
+        sizes = ", ".join(f"{n} for {name}" for name, n in found.items())
+        raise ValueError(f"scan needs one number of rounds, 0 or more, but has {sizes}")
+    return min(found.values())
+
+
+def _matched(what: str, first: Any, now: Any) -> list[Value]:
+    """The numbers in `now`, which must be nested and shaped as `first` is, in the order of `first`."""
+    old, new = dict(leaves_with_paths(first, what)), dict(leaves_with_paths(now, what))
+    if old.keys() != new.keys():
+        raise TypeError(f"scan's {what} must stay nested in one way, but was {list(old)} and is {list(new)}")
+    for path, x in new.items():
+        if not (x is None or is_data(x) or isinstance(x, Operand)):
+            x = new[path] = as_array(x)
+        before, after = (None if y is None else np.shape(y) for y in (old[path], x))
+        if before != after:
+            raise ValueError(f"scan's {path} must keep its shape, but went from {before} to {after}")
+    return [new[path] for path, x in old.items() if x is not None]

@@ -1,7 +1,6 @@
 """Arguments and results."""
 
 from collections import OrderedDict, namedtuple
-from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
@@ -253,9 +252,9 @@ def test_writing_to_a_local_array(native):
     assert native(f, np.zeros(2))(np.ones(2)).tolist() == [6, 3]
 
 
-@dataclass
 class Box:
-    item: object
+    def __init__(self, item):
+        self.item = item
 
 
 def add_in_place(x):
@@ -295,7 +294,7 @@ def test_refusals(f, message):
 
 
 def test_changing_an_argument_container_is_refused():
-    with pytest.raises(JitError, match="list or dict"):
+    with pytest.raises(JitError, match="list, dict or dataclass"):
         jit(lambda x, log: log.append(x))(1.0, [])
 
 

@@ -14,7 +14,7 @@ from ...inspection import pullback
 from ...ops import OPS
 from ...ops.results import is_record
 from ...tensor import Tensor
-from ...transforms.derivatives import gradients
+from ...transforms.runs import gradients
 from ..problem import Array
 
 Gradients = dict[Node, Array]

@@ -1,0 +1,120 @@
+"""A whole loop as one operation. Its derivative is another loop, which runs the other way."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from ..ops import Op, Value
+from ..ops.results import pack, unpack
+from ..ops.shape import cast
+from ..program.loop import Body
+from ..program.steps import Step
+from ..program.tracing import innermost, weakened
+from ..safety.state import peek
+from .derivatives import grad
+from .staging import Kind, Untraceable, plain, stage
+
+# From the carries and a row of each x, to the next carries and any tree of ys.
+Round = Callable[[Sequence[Value], Sequence[Value]], tuple[list[Value], Any]]
+
+
+def loop(
+    one_round: Round,
+    init: Sequence[Value],
+    xs: Sequence[Value],
+    length: int,
+    reverse: bool,
+    reaching: object = None,
+) -> tuple[list[Value], Any]:
+    """Trace one round, and run them all as one step: the final carries, and the stacked ys."""
+    n = len(init)
+    examples = [*map(plain, init), *[plain(x)[-1 if reverse else 0] for x in xs]]
+    kinds = list(map(Kind.of, (*init, *xs)))
+    while True:  # until each carry comes out as it went in: a 0 may turn into a float, or into a Tensor
+        staged = stage(lambda *a: one_round(a[:n], a[n:]), examples, kinds, reaching, calls_hosts=False)
+        source = staged.program
+        wider = list(map(_widened, examples[:n], source.inputs, source.outputs))
+        joined = [Kind(*map(max, before, after)) for before, after in zip(kinds[:n], staged.kinds)]
+        if joined == kinds[:n] and all(x is y for x, y in zip(wider, examples)):
+            break
+        kinds[:n] = joined
+        examples[:n] = [np.asarray(x)[()] if kind.is_tensor else x for x, kind in zip(wider, joined)]
+    init = [x if _dtype(x) == step.dtype else cast(x, step.dtype) for x, step in zip(init, source.inputs)]
+    compiler = trace.compile_loop if (trace := innermost()) else None
+    body = Body(source, n, len(xs), [*examples, *map(plain, staged.captured)], compiler)
+    whole = body.saving_carries() if source.tracked.intersection(source.outputs) else body
+    out = list(unpack(SCAN(*staged.inputs([*init, *xs]), body=whole, length=length, reverse=reverse)))
+    staged.run_checks(out[len(staged.kinds) :])
+    out[:n] = [weakened(peek(x)) if step.weak else x for x, step in zip(out[:n], source.outputs)]
+    return staged.rebuilt(out)  # type: ignore[no-any-return]
+
+
+def _dtype(x: Value) -> np.dtype[Any]:
+    return np.asarray(plain(x)).dtype
+
+
+def _widened(x: Value, before: Step, after: Step) -> Value:
+    """The carry `x` in the dtype that a round gives it."""
+    if before.dtype == after.dtype and (after.weak or not before.weak):
+        return x
+    if not np.can_cast(before.dtype, after.dtype, "same_kind" if before.weak else "safe"):
+        raise Untraceable(f"a carry goes in as {before.dtype} and comes out as {after.dtype}")
+    x = np.asarray(x, after.dtype)[()]
+    return x.item() if before.weak and after.weak else x
+
+
+def _zeros(step: Step, *leading: int) -> Value:
+    return np.zeros((*leading, *step.shape), step.dtype)[()]
+
+
+def _rule(
+    upstream: Value, record: Value, *args: Value, body: Body, length: int, reverse: bool
+) -> list[Value]:
+    """Each round's vjp, at the carries that it started from. Captured inputs add their shares up."""
+    g, n, m = unpack(upstream), body.carries, body.carries + body.xs
+    source, saving = body.source, body.saving_carries()
+    if saving is not body:
+        record = SCAN(*args, body=saving, length=length, reverse=reverse)
+    stacks = dict(zip(saving.source.outputs[n:], unpack(record)[n:]))
+    values = [*[stacks[step] for step in source.inputs[:n]], *args[n:]]
+    values = [x if step in source.tracked else peek(x) for x, step in zip(values, source.inputs)]
+
+    # What the used results do not depend on is left out: a zero times its infinite slope would be NaN.
+    used = [i for i, step in enumerate(source.outputs) if g[i] is not None and step in source.tracked]
+    while True:
+        reached = source.receiving_gradients_from([source.outputs[i] for i in used])
+        if not (more := [i for i in range(n) if source.inputs[i] in reached and i not in used]):
+            break
+        used = sorted(used + more)
+    carries, ys = [i for i in used if i < n], [i for i in used if i >= n]
+    xs = [i for i in range(n, m) if source.inputs[i] in reached]
+    captured = [i for i in range(m, len(args)) if source.inputs[i] in reached]
+    wanted, part = carries + captured + xs, source.with_outputs([source.outputs[i] for i in used])
+
+    def backwards(state: Sequence[Value], rows: Sequence[Value]) -> tuple[list[Value], list[Value]]:
+        now = dict(enumerate([*rows[:m], *values[m:]]))
+        weights, totals = [*state[: len(carries)], *rows[m:]], state[len(carries) :]
+
+        def weighted(chosen: dict[int, Value]) -> Value:
+            return sum([(y * w).sum() for y, w in zip(part.run(list((now | chosen).values())), weights)])
+
+        found = grad(weighted)({i: now[i] for i in wanted})
+        totals = [total + found[i] for total, i in zip(totals, captured)]
+        return [*[found[i] for i in carries], *totals], [found[i] for i in xs]
+
+    shares: dict[int, Value] = {}
+    if used:
+        init = [_zeros(source.inputs[i]) if i >= n or g[i] is None else g[i] for i in carries + captured]
+        final, stacked = loop(backwards, init, [*values[:m], *[g[i] for i in ys]], length, not reverse)
+        shares = dict(zip(wanted, [*final, *stacked]))
+    return [
+        shares[i] if i in shares else np.broadcast_to(_zeros(step), np.shape(args[i]))
+        for i, step in enumerate(source.inputs)
+    ]
+
+
+# From the first carries, the xs and what the body captures, to the last carries and the stacked ys.
+SCAN = Op("scan", lambda *values, body, length, reverse: pack(body.run(values, length, reverse)), joint=_rule)

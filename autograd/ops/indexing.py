@@ -139,7 +139,7 @@ class Scattered(Share):
     def add_to(self, array: Value) -> bool:
         """Add it to a plain array in place, if it is plain too."""
         args = [*self.pieces, *self.arrays]
-        if self.rest is not None or recorder_among(args) is not None:
+        if self.rest is not None or array.dtype != self.dtype or recorder_among(args) is not None:
             return False
         _add_pieces(array, args, self.indices, fresh=False)
         return True

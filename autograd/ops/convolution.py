@@ -65,10 +65,10 @@ def _conv_weight(
     x: Value, y: Value, size: Sizes, stride: Sizes, padding: Padding, dilation: Sizes, groups: int
 ) -> Value:
     channels, filters = x.shape[1] // groups, y.shape[1]
-    out = np.zeros((groups, filters // groups, channels * math.prod(size)), np.result_type(x, y))
+    out = np.zeros((groups, channels * math.prod(size), filters // groups), np.result_type(x, y))
     for chunk, patches in _patches(x, out.dtype, size, stride, padding, dilation, groups):
-        out += _by_group(y[chunk], groups) @ patches.mT
-    return out.reshape(filters, channels, *size)
+        out += patches @ _by_group(y[chunk], groups).mT
+    return np.ascontiguousarray(out.mT).reshape(filters, channels, *size)
 
 
 def _conv_transposed(

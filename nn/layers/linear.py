@@ -62,7 +62,7 @@ class Linear(Layer):
 
     def _fix(self, shape: tuple[int, ...]) -> str:
         if len(shape) < 3 and shape[:1] == (self.n_in,):
-            return ". Did you mean X.T?"
+            return f". Did you mean X.T? If not, write Linear({shape[-1]}, {self.n_out})"
         flat = math.prod(shape[1:])
         if len(shape) > 3 or (len(shape) == 3 and flat == self.n_in):
             return f". For shape {shape}, write Flatten() and then Linear({flat}, {self.n_out})"

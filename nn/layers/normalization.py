@@ -8,6 +8,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from autograd import Tensor
 from autograd.extend import moments, normalize, peek
 
 from ..checks import operand, whole, within
@@ -29,7 +30,14 @@ def _as_shape(shape: Any) -> tuple[int, ...]:
     return tuple([whole("normalized_shape", n) for n in (shape if np.iterable(shape) else [shape])])
 
 
-def _layer_norm(who: object, x: Any, shape: tuple[int, ...], weight: Any, bias: Any, eps: float) -> Any:
+def _standardised(x: Any, axis: tuple[int, ...], eps: float, name: str | None) -> Any:
+    xhat = normalize(x, axis=axis, eps=eps)
+    return xhat.named(name) if name and isinstance(xhat, Tensor) else xhat
+
+
+def _layer_norm(
+    who: object, x: Any, shape: tuple[int, ...], weight: Any, bias: Any, eps: float, name: str | None = None
+) -> Any:
     weight, bias = (None if p is None else operand(p) for p in (weight, bias))
     x = floats(x) if weight is None else floats(x, floats(weight).dtype)
     if x.shape[-len(shape) :] != shape:
@@ -37,10 +45,10 @@ def _layer_norm(who: object, x: Any, shape: tuple[int, ...], weight: Any, bias: 
             f"{who} normalises last axes of shape {shape}, but its input has shape {x.shape}: "
             f"write normalized_shape={x.shape[-len(shape) :]}, or move the features to the end"
         )
-    for name, p in (("weight", weight), ("bias", bias)):
+    for what, p in (("weight", weight), ("bias", bias)):
         if p is not None and p.shape != shape:
-            raise ValueError(f"{who} needs a {name} of shape {shape}, not {p.shape}")
-    out = normalize(x, axis=tuple(range(x.ndim - len(shape), x.ndim)), eps=eps)
+            raise ValueError(f"{who} needs a {what} of shape {shape}, not {p.shape}")
+    out = _standardised(x, tuple(range(x.ndim - len(shape), x.ndim)), eps, name)
     out = out if weight is None else weight * out
     return out if bias is None else out + bias
 
@@ -50,6 +58,9 @@ class Normalization(Layer):
 
     def __init__(self, shape: tuple[int, ...], eps: float, weight: bool, bias: bool, dtype: Any) -> None:
         self.eps = within("eps", eps)
+        self._xhat = (
+            "xhat" if weight else None
+        )  # the name of the standardised input, unless that is the output
         self.weight = Parameter(np.ones(shape), name=Automatic("gamma"), dtype=dtype) if weight else None
         self.bias = Parameter(np.zeros(shape), name=Automatic("beta"), dtype=dtype) if bias else None
 
@@ -61,6 +72,7 @@ class Normalization(Layer):
     def _number(self, numbering: Numbering) -> None:
         numbering.rename(self.weight, "gamma")
         numbering.rename(self.bias, "beta")
+        self._xhat = None if self.weight is None else numbering.claim("xhat")
 
 
 class LayerNorm(Normalization):
@@ -79,7 +91,7 @@ class LayerNorm(Normalization):
         super().__init__(self.normalized_shape, eps, elementwise_affine, elementwise_affine and bias, dtype)
 
     def forward(self, x: Any) -> Any:
-        return _layer_norm(self, x, self.normalized_shape, self.weight, self.bias, self.eps)
+        return _layer_norm(self, x, self.normalized_shape, self.weight, self.bias, self.eps, self._xhat)
 
     def _settings(self) -> str:
         return f"{self.normalized_shape}{changed(self, eps=1e-5, elementwise_affine=True)}"
@@ -127,7 +139,7 @@ class BatchNorm(Normalization):
                 )
             if self.training and self.track_running_stats:
                 self._track(*moments(peek(x), axis), count)
-            out, scale = normalize(x, axis=axis, eps=self.eps), self.weight
+            out, scale = _standardised(x, axis, self.eps, self._xhat), self.weight
         else:
             out = x - self.running_mean.reshape(per_channel)
             scale = (1 if self.weight is None else self.weight) / np.sqrt(self.running_var + self.eps)

@@ -43,9 +43,9 @@ class Draw:
         return self.array(*self.batch(), channels, *self.rng.integers(3, 10, axes))
 
 
-def close(ours, theirs, tolerance=1e-10):
+def close(ours, theirs):
     ours = ours.data if isinstance(ours, Tensor) else ours
-    np.testing.assert_allclose(ours, theirs.detach().numpy(), tolerance, tolerance, strict=True)
+    np.testing.assert_allclose(ours, theirs.detach().numpy(), 1e-10, 1e-10, strict=True)
 
 
 def agree(ours, theirs, *args, **settings):
@@ -247,8 +247,8 @@ def torch_resnet(state, x):
 def test_the_resnet_demo_has_pytorchs_logits_and_input_gradient(tmp_path):
     build = runpy.run_path(str(Path(__file__).parents[2] / "demos" / "resnet.py"))["ResNet18"]
     nn.seed(0)
-    model, images = build(), Draw(0).array(5, 3, 64, 64).astype(np.float32)
-    for _ in range(20):  # so that the running statistics fit the weights
+    model, images = build(), Draw(0).array(5, 3, 64, 64)
+    for _ in range(10):  # so that the running statistics fit the weights
         model(images[1:])
     nn.save(model, tmp_path / "ours.safetensors")
     state = load_file(tmp_path / "ours.safetensors")
@@ -258,6 +258,6 @@ def test_the_resnet_demo_has_pytorchs_logits_and_input_gradient(tmp_path):
     x = torch.tensor(images[:1], requires_grad=True)
     logits = torch_resnet(state, x)
     logits[0, 7].backward()
-    close(model(images[:1]), logits, 1e-4)
-    close(grad(lambda x: model(x)[0, 7])(images[:1]), x.grad, 1e-4)
+    close(model(images[:1]), logits)
+    close(grad(lambda x: model(x)[0, 7])(images[:1]), x.grad)
     assert x.grad.abs().max() > 0.01

@@ -7,8 +7,9 @@ from typing import Any, NoReturn
 import numpy as np
 from scipy import special
 
-from .activations import sigmoid, softplus
+from .activations import logsumexp, sigmoid, softplus
 from .base import NUMPY, Op, Rule, Value, define
+from .reductions import Axes
 
 SCIPY: dict[np.ufunc, Callable[..., Any]] = {special.expit: sigmoid}  # SciPy's ufunc -> ours
 SCIPY |= {getattr(special, name): NUMPY[getattr(np, name)] for name in ("log1p", "expm1")}
@@ -32,13 +33,22 @@ class NoDerivative:
         )
 
 
+def _cast(x: Value, dtype: Any) -> Value:
+    return x if type(x) in (int, float, bool) else x.astype(dtype, copy=False)
+
+
+def _in_double(rule: Rule) -> Rule:
+    """SciPy works in double precision whatever it is given. A narrower order or shape must cost no digits."""
+    return rule and (lambda g, out, *inputs: rule(g, out, *[_cast(x, float) for x in inputs]))
+
+
 def ufunc(name: str, *rules: Rule, forward: Callable[..., Value] | None = None) -> Op:
     """Declare one of SciPy's ufuncs. With a `forward` in NumPy's operations, it compiles to native code."""
     theirs = getattr(special, name)
     op = SCIPY[theirs] = define(
         name,
         np.errstate(all="ignore")(forward) if forward else theirs,  # SciPy's do not warn
-        *rules,
+        *(rules if forward or len(rules) == 1 else map(_in_double, rules)),
         kind="elementwise",
         composite=forward is not None,
         spelling=f"scipy.special.{name}",
@@ -56,11 +66,13 @@ discrete = _helper("discrete", lambda k: +k, NoDerivative("a count, which takes 
 
 
 def _logit(p: Value) -> Value:
-    return np.where(p < 0.25, np.log(p / (1.0 - p)), np.log1p((2.0 * p - 1) / (1.0 - p)))[()]
+    q = np.subtract(1.0, p)
+    return np.where(p < 0.25, np.log(p / q), np.log1p((p - 0.5) * 2 / q))[()]
 
 
 def _times(x: Value, logarithm: Callable[[Value], Value], y: Value) -> Value:
-    y = y + np.zeros_like(x * 1.0)  # so that the logarithm is taken in the precision of the result
+    single = all(getattr(v, "dtype", None) == np.float32 for v in (x, y))  # SciPy mixes no precisions
+    y = y if single else _cast(y, float)
     return np.where((x == 0) & (y == y), 0, x * logarithm(y))[()]
 
 
@@ -72,14 +84,14 @@ xdivy: Op = _helper(  # x / y, but 0 wherever x is, and so are its derivatives i
 )
 xlogy = ufunc(
     "xlogy",
-    lambda g, out, x, y: g * np.log(y * 1.0),
+    lambda g, out, x, y: g * np.log(_cast(y, out.dtype)),
     lambda g, out, x, y: g * xdivy(x, y),
     forward=lambda x, y: _times(x, np.log, y),
 )
 xlog1py = ufunc(
     "xlog1py",
-    lambda g, out, x, y: g * np.log1p(y * 1.0),
-    lambda g, out, x, y: g * xdivy(x, 1 + y),
+    lambda g, out, x, y: g * np.log1p(_cast(y, out.dtype)),
+    lambda g, out, x, y: g * xdivy(x, 1 + _cast(y, out.dtype)),
     forward=lambda x, y: _times(x, np.log1p, y),
 )
 entr = ufunc(
@@ -89,6 +101,20 @@ entr = ufunc(
 )
 logit = ufunc("logit", lambda g, out, p: g / (p * (1 - p)), forward=_logit)
 log_expit = ufunc("log_expit", lambda g, out, z: g * sigmoid(-z), forward=lambda z: -softplus(-1.0 * z))
+
+
+@np.errstate(all="ignore")
+def _logsumexp(z: Value, axis: Axes, keepdims: bool) -> Value:
+    """It keeps the largest term, 1, out of the sum, so that a result near 0 has all its digits."""
+    top = z.max(axis, keepdims=True) if z.size else z.sum(axis, keepdims=True)
+    top = np.where(np.isfinite(top), top, 0)
+    largest = (z == top).astype(z.dtype)
+    rest = (np.exp(z - top) - largest).sum(axis, keepdims=keepdims)
+    out = np.log1p(rest + (largest.sum(axis, keepdims=keepdims) - 1))
+    return out + top.reshape(out.shape)
+
+
+scipy_logsumexp = define("scipy_logsumexp", _logsumexp, *logsumexp.rules, composite=True)
 
 # The gamma function and its relatives
 
@@ -155,7 +181,12 @@ def _mills_excess(x: Value, ratio: Value) -> Value:
 inverse_mills = _helper(  # the normal density over ndtr, both of which underflow on the left
     "inverse_mills",
     lambda x: (2 / SQRT_2PI) / erfcx(-x / SQRT2),
-    lambda g, out, x: -g * out * _mills_excess(x, out),
+    lambda g, out, x: np.where(out == 0, 0, -g * out * _mills_excess(x, out)),
+)
+normal_pdf = _helper(  # flat at infinity, where an ordinal model has its outermost cut points
+    "normal_pdf",
+    lambda x: np.exp(-(x**2) / 2) / SQRT_2PI,
+    lambda g, out, x: np.where(out == 0, 0, -g * out * x),
 )
 erf = ufunc("erf", lambda g, out, x: g * (2 / SQRT_PI) * np.exp(-(x**2)))
 erfc = ufunc("erfc", lambda g, out, x: -g * (2 / SQRT_PI) * np.exp(-(x**2)))
@@ -164,9 +195,9 @@ erfcx: Op = ufunc(
 )
 erfinv = ufunc("erfinv", lambda g, out, y: g * (SQRT_PI / 2) * np.exp(out**2))
 erfcinv = ufunc("erfcinv", lambda g, out, y: -g * (SQRT_PI / 2) * np.exp(out**2))
-ndtr = ufunc("ndtr", lambda g, out, x: g * np.exp(-(x**2) / 2) / SQRT_2PI)
+ndtr = ufunc("ndtr", lambda g, out, x: g * normal_pdf(x))
 log_ndtr = ufunc("log_ndtr", lambda g, out, x: g * inverse_mills(x))
-ndtri = ufunc("ndtri", lambda g, out, p: g * SQRT_2PI * np.exp(out**2 / 2))
+ndtri = ufunc("ndtri", lambda g, out, p: g / normal_pdf(out))
 
 # Other distribution functions, whose derivatives are densities
 
@@ -179,12 +210,12 @@ def exp_times_power(logarithm: Value, edge: Value, base: Value, power: Value) ->
 
 def gamma_density(x: Value, a: Value, scale: Value = 1.0) -> Value:
     edge = x == 0
-    logarithm = xlogy(a - 1.0, np.where(edge, 1, x) / scale) - x / scale - gammaln(a * 1.0)
-    return exp_times_power(logarithm, edge, x, a - 1.0) / scale
+    logarithm = xlogy(a - 1, np.where(edge, 1, x) / scale) - x / scale - gammaln(a)
+    return exp_times_power(np.where(x == np.inf, -np.inf, logarithm), edge, x, a - 1) / scale
 
 
 def beta_density(x: Value, a: Value, b: Value, scale: Value = 1.0) -> Value:
-    z, a, b = x / scale, a * 1.0, b * 1.0
+    z = x / scale
     low, high = z == 0, z == 1
     powers = xlogy(a - 1, np.where(low, 1, x) / scale) + xlog1py(b - 1, np.where(high, 0, -z))
     base, power = np.where(low, x, 1 - z), np.where(low, a - 1, b - 1)
@@ -192,21 +223,23 @@ def beta_density(x: Value, a: Value, b: Value, scale: Value = 1.0) -> Value:
 
 
 def t_log_density(x: Value, df: Value) -> Value:
-    finite = np.log(poch(df / 2, 0.5) / np.sqrt(np.pi * df)) - (df + 1.0) / 2 * np.log1p(x**2 / df)
+    finite = np.log(poch(df / 2, 0.5) / np.sqrt(np.pi * df)) - (df + 1) / 2 * np.log1p(x**2 / df)
     return np.where(df == np.inf, -(x**2) / 2 - math.log(SQRT_2PI), finite)
 
 
 _A = NoDerivative("the shape a of gammainc(a, x), on which gamma's and chi2's distribution functions rest")
 _AB = NoDerivative("a or b of betainc(a, b, x), on which beta's and nbinom's distribution functions rest")
+_DF = NoDerivative("df of stdtr(df, x), on which t's distribution functions rest")
 gammainc = ufunc("gammainc", _A, lambda g, out, a, x: g * gamma_density(x, a))
 gammaincc = ufunc("gammaincc", _A, lambda g, out, a, x: -g * gamma_density(x, a))
 betainc = ufunc("betainc", _AB, _AB, lambda g, out, a, b, x: g * beta_density(x, a, b))
 betaincc = ufunc("betaincc", _AB, _AB, lambda g, out, a, b, x: -g * beta_density(x, a, b))
-stdtr = ufunc(
-    "stdtr",
-    NoDerivative("df of stdtr(df, x), which is t's distribution function"),
-    lambda g, out, df, x: g * np.exp(t_log_density(x, df)),
-)
+stdtr = ufunc("stdtr", _DF, lambda g, out, df, x: g * np.exp(t_log_density(x, df)))
+gammaincinv = ufunc("gammaincinv", _A, lambda g, x, a, p: g / gamma_density(x, a))
+gammainccinv = ufunc("gammainccinv", _A, lambda g, x, a, p: -g / gamma_density(x, a))
+betaincinv = ufunc("betaincinv", _AB, _AB, lambda g, x, a, b, p: g / beta_density(x, a, b))
+betainccinv = ufunc("betainccinv", _AB, _AB, lambda g, x, a, b, p: -g / beta_density(x, a, b))
+stdtrit = ufunc("stdtrit", _DF, lambda g, x, df, p: g * np.exp(-t_log_density(x, df)))
 
 # Bessel functions. Each slope comes from the orders on either side: the rules that divide by x fail at 0.
 
@@ -215,8 +248,8 @@ def _bessel(name: str, slope: Callable[..., Value]) -> Op:
     """Declare f(v, x), whose derivative is `slope(f(v - 1, x), f(v + 1, x), f(v, x), x)`."""
 
     def rule(g: Value, out: Value, v: Value, x: Value) -> Value:
-        v = np.trunc(v * 1.0) if name == "yn" else v  # as SciPy reads it
-        return g * slope(op(v - 1.0, x), op(v + 1.0, x), out, x)
+        v = np.trunc(v) if name == "yn" else v  # as SciPy reads it
+        return g * slope(op(v - 1, x), op(v + 1, x), out, x)
 
     op = ufunc(name, NoDerivative(f"the order v of {name}(v, x)"), rule)
     return op

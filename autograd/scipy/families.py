@@ -28,7 +28,7 @@ class Distribution:
         self.scipy = getattr(stats, name)
 
     def __getattr__(self, name: str) -> Any:
-        if name.startswith("_") or name == "scipy":
+        if name.startswith("__") or name == "scipy":
             raise AttributeError(name)
         return getattr(self.scipy, name)
 
@@ -135,11 +135,13 @@ def flat_if_impossible(logarithm: Value) -> Value:
 
 
 class Continuous(Family):
-    """A subclass also gives `_logpdf`. Every method takes `(x, *shapes, loc=0, scale=1)`."""
+    """A subclass also gives `_logpdf`, `_ppf` and `_isf`. Methods take `(x, *shapes, loc=0, scale=1)`."""
 
     placing: ClassVar = {"loc": 0.0, "scale": 1.0}
     low, high = -np.inf, np.inf  # of the standard form's support
     _logpdf: Method
+    _ppf: Method
+    _isf: Method
 
     def _inside(self, z: Value) -> Value:
         """NaN counts as inside, so that the formulas pass it on."""
@@ -149,17 +151,12 @@ class Continuous(Family):
         """It gets the scale, so that at x = 0 an infinite slope in x need not reach the scale's gradient."""
         return np.exp(self._logpdf(x / scale, *shapes)) / scale
 
-    def _ppf(self, q: Value, *shapes: Value) -> Value:
-        return self.scipy.ppf(q, *shapes)
-
-    def _isf(self, q: Value, *shapes: Value) -> Value:
-        return self.scipy.isf(q, *shapes)
-
     def _tail(self, f: Method, z: Value, shapes: tuple[Value, ...], below: float, above: float) -> Value:
         ends = np.where(z <= self.low, below, above)
         return choose(~((z <= self.low) | (z >= self.high)), f(z, *shapes), ends)
 
-    def _quantile(self, q: Value, z: Value, loc: Value, scale: Value) -> Value:
+    def _quantile(self, q: Value, z: Value, loc: Value, scale: Value, first: float, last: float) -> Value:
+        z = choose(q != 0, choose(q != 1, z, last), first)
         return np.where(np.isinf(z), z, loc + scale * z) * np.where((q >= 0) & (q <= 1), 1, np.nan)
 
     @public
@@ -197,12 +194,12 @@ class Continuous(Family):
     @public
     def ppf(self, q: Value, loc: Value, scale: Value, *shapes: Value) -> Value:
         """The inverse of `cdf`: `ppf(q, *shapes, loc=0, scale=1)`."""
-        return self._quantile(q, self._ppf(q, *shapes), loc, scale)
+        return self._quantile(q, self._ppf(q, *shapes), loc, scale, self.low, self.high)
 
     @public
     def isf(self, q: Value, loc: Value, scale: Value, *shapes: Value) -> Value:
         """The inverse of `sf`."""
-        return self._quantile(q, self._isf(q, *shapes), loc, scale)
+        return self._quantile(q, self._isf(q, *shapes), loc, scale, self.high, self.low)
 
 
 def count(k: Value) -> Value:

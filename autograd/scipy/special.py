@@ -7,7 +7,7 @@ import numpy as np
 from scipy import special
 
 from ..extend import check, peek
-from ..ops import Value, activations
+from ..ops import Value
 from ..ops import special as ops
 from ..ops.arithmetic import constant
 from ..ops.reductions import axes_of
@@ -24,7 +24,7 @@ def logsumexp(
     """log(sum(b * exp(a))), without overflow. With `return_sign`, that of the sum's size, and its sign."""
     a = np.atleast_1d(as_floats(array(a)))
     if b is None and not return_sign:
-        return activations.logsumexp(a, axis=axes_of(a, axis), keepdims=bool(keepdims))
+        return ops.scipy_logsumexp(a, axis=axes_of(a, axis), keepdims=bool(keepdims))
     b = 1 if b is None else b if type(b) in (int, float) else array(b)
     a = np.broadcast_to(a, np.broadcast_shapes(a.shape, np.shape(b)))
     a = a.astype(np.result_type(a.dtype, getattr(b, "dtype", b)), copy=False)

@@ -44,6 +44,7 @@ class StudentT(Symmetric):
 
     _logpdf = staticmethod(ops.t_log_density)
     _cdf = staticmethod(lambda z, df: ops.stdtr(df, z))
+    _ppf = staticmethod(lambda q, df: ops.stdtrit(df, q))
 
 
 class Laplace(Symmetric):
@@ -76,8 +77,8 @@ class LogNormal(Continuous):
     _sf = staticmethod(lambda z, s: ops.ndtr(-np.log(z) / s))
     _logcdf = staticmethod(lambda z, s: ops.log_ndtr(np.log(z) / s))
     _logsf = staticmethod(lambda z, s: ops.log_ndtr(-np.log(z) / s))
-    _ppf = staticmethod(lambda q, s: np.where(q == 0, 0, np.exp(s * ops.ndtri(q))))
-    _isf = staticmethod(lambda q, s: np.where(q == 1, 0, np.exp(-s * ops.ndtri(q))))
+    _ppf = staticmethod(lambda q, s: np.exp(s * ops.ndtri(q)))
+    _isf = staticmethod(lambda q, s: np.exp(-s * ops.ndtri(q)))
 
 
 class Gamma(Continuous):
@@ -88,6 +89,8 @@ class Gamma(Continuous):
     _pdf = staticmethod(lambda x, scale, a: ops.gamma_density(x, a, scale))
     _cdf = staticmethod(lambda z, a: ops.gammainc(a, z))
     _sf = staticmethod(lambda z, a: ops.gammaincc(a, z))
+    _ppf = staticmethod(lambda q, a: ops.gammaincinv(a, q))
+    _isf = staticmethod(lambda q, a: ops.gammainccinv(a, q))
 
 
 class ChiSquared(Continuous):
@@ -98,6 +101,8 @@ class ChiSquared(Continuous):
     _pdf = staticmethod(lambda x, scale, df: ops.gamma_density(x, df / 2, 2 * scale))
     _cdf = staticmethod(lambda z, df: ops.gammainc(df / 2, z / 2))
     _sf = staticmethod(lambda z, df: ops.gammaincc(df / 2, z / 2))
+    _ppf = staticmethod(lambda q, df: 2 * ops.gammaincinv(df / 2, q))
+    _isf = staticmethod(lambda q, df: 2 * ops.gammainccinv(df / 2, q))
 
 
 class Beta(Continuous):
@@ -108,6 +113,8 @@ class Beta(Continuous):
     _pdf = staticmethod(lambda x, scale, a, b: ops.beta_density(x, a, b, scale))
     _cdf = staticmethod(lambda z, a, b: ops.betainc(a, b, z))
     _sf = staticmethod(lambda z, a, b: ops.betaincc(a, b, z))
+    _ppf = staticmethod(lambda q, a, b: ops.betaincinv(a, b, q))
+    _isf = staticmethod(lambda q, a, b: ops.betainccinv(a, b, q))
 
 
 def _log_trials(successes: Value, failures: Value, p: Value) -> Value:

@@ -74,6 +74,8 @@ def test_slopes_that_would_cancel_or_overflow():
     close(grad(special.betaln)(1e12, 2.0), -1 / 1e12 - 1 / (1e12 + 1))
     close(gradient(special.log_ndtr, [-1e200, 50, INF]), [1e200, 0, 0])
     close(gradient(lambda x: special.betainc(900, 900, x), [0.0, 1.0]), [0, 0])
+    assert [grad(grad(f))(INF) for f in (special.ndtr, special.log_ndtr)] == [0, 0]
+    assert grad(special.gammainc, 1)(2, INF) == 0
     close(gradient(special.entr, [-1.0, 0.0, 1.0]), [0, INF, -1])
 
 
@@ -83,6 +85,20 @@ def test_a_parameter_without_a_derivative_is_refused_only_if_asked_for(f, compil
     with pytest.raises(TypeError, match="no derivative with respect to"):
         compiled(grad(f))(2.0, 1.5)
     close(compiled(grad(f, 1))(2.0, 1.5), grad(lambda x: f(2, x))(1.5))
+
+
+@pytest.mark.parametrize("f", [special.xlogy, special.xlog1py, special.betaln, special.gammainc, special.jv])
+def test_a_narrow_constant_costs_no_digits(f):
+    for narrow in (np.float32(0.1), np.uint8(255), np.True_):
+        close(grad(f, 1)(narrow, 250.0), grad(f, 1)(float(narrow), 250.0))
+        if f not in (special.gammainc, special.jv):
+            close(grad(f)(250.0, narrow), grad(f)(250.0, float(narrow)))
+    single = np.ones(2, np.float32)
+    assert f(2.0, T(single)).dtype == f(2.0, single).dtype and f(T(single), 2.0).dtype == f(single, 2.0).dtype
+
+
+def test_a_number_at_a_pole_under_jit():
+    assert jit(special.logit)(1.0) == INF
 
 
 def test_expit_is_the_sigmoid():
@@ -126,6 +142,7 @@ def test_the_other_functions():
     for name, args in ("softmax", ()), ("log_softmax", (0,)), ("multigammaln", (3,)):
         close(getattr(ours, name)(T(x), *args).data, getattr(special, name)(x, *args))
     close(ours.polygamma([0, 2], T(x)).data, special.polygamma([0, 2], x))
+    close(ours.logsumexp(T([0.0, -40.0])).data, np.exp(-40))
     close(ours.logsumexp([T(1.0), 2.0]).data, np.logaddexp(1, 2))
     with pytest.raises(ValueError, match="condition"):
         ours.multigammaln(T(x), 4)

@@ -41,10 +41,7 @@ def test_continuous_values(name):
         same(name, method, X, *shapes)
         same(name, method, X, *CONTINUOUS[name], 0.5, [[1.5], [0], [-1]])
     for method in ("ppf", "isf"):
-        q = Tensor([-1, 0, 1e-30, 0.3, 0.9, 1, 2, NAN])
-        found = getattr(getattr(stats, name), method)(q, *CONTINUOUS[name], scale=T(2.0)).data
-        expected = getattr(getattr(theirs, name), method)(q.data, *CONTINUOUS[name], scale=2)
-        np.testing.assert_allclose(found, expected, 1e-12)
+        same(name, method, np.array([-1, 0, 1e-30, 0.3, 0.9, 1, 2, NAN]), *CONTINUOUS[name], 0.5, [[2], [-1]])
 
 
 @pytest.mark.parametrize("name", DISCRETE)
@@ -91,10 +88,12 @@ def test_discrete_derivatives_with_entries_outside_the_support(name):
         agree(lambda p: total(dist.logpmf(k, *p) + dist.pmf(k, *p)), np.array(DISCRETE[name]))
 
 
-def test_quantiles():
-    for name in ("norm", "expon", "laplace", "lognorm"):
-        dist = getattr(stats, name)
-        agree(lambda p, d=dist: d.ppf(*p) + 2 * d.isf(*p), np.array([0.3, *CONTINUOUS[name], 0.1, 1.3]))
+@pytest.mark.parametrize("name", CONTINUOUS)
+def test_quantiles(name):
+    dist, shapes = getattr(stats, name), CONTINUOUS[name]
+    fixed, free = ((), shapes) if name == "lognorm" else (shapes, ())
+    both = lambda q, *p: dist.ppf(q, *fixed, *p) + 2 * dist.isf(q, *fixed, *p)
+    agree(lambda p: both(*p), np.array([0.3, *free, 0.1, 1.3]))
 
 
 @pytest.mark.parametrize("a", [1.0, 1.5, 2.0, 900.0])
@@ -130,6 +129,7 @@ def test_nonsense_gives_nan_in_the_gradient_too_unless_it_is_left_out():
     [
         lambda x: stats.gamma.cdf(1.0, x),
         lambda x: stats.t.logsf(1.0, x),
+        lambda x: stats.beta.ppf(0.5, 1, x),
         lambda x: stats.nbinom.sf(1, x, 0.5),
         lambda x: stats.binom.logpmf(1, x, 0.5),
         lambda x: stats.binom.cdf(1, x, 0.5),

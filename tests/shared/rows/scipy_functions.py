@@ -4,7 +4,7 @@ import numpy as np
 from scipy import sparse
 
 from autograd.ops.sparse import product
-from autograd.ops.special import digamma_difference, discrete, inverse_mills, xdivy
+from autograd.ops.special import digamma_difference, discrete, inverse_mills, normal_pdf, xdivy
 from autograd.scipy import linalg, special
 from tests.shared.table import between, definite, invertible, positive, real, row
 
@@ -22,8 +22,12 @@ together("erfc erfcinv ndtri logit entr expit log_expit log1p expm1", [0.2, 0.6]
 together("j0 j1 y0 y1 i0 i1 i0e i1e", between(1, 2, 2))
 together("jv yn iv ive kv gammainc stdtr", between(1, 2, 2), before=[2])
 together("gammaincc polygamma", between(1, 2, 2), before=[2])
-row("betainc", lambda x: special.betainc(2, 1.5, x) + special.betaincc(0.5, 3, x), [0.3, 0.6])
-row("xdivy", lambda x, y: xdivy(x, y) + inverse_mills(x), positive(2), positive())
+together("gammaincinv stdtrit", [0.3, 0.6], before=[2])
+together("gammainccinv", [0.3], before=[2])
+together("betainc betaincinv", [0.3], before=[2, 1.5])
+together("betaincc betainccinv", [0.3], before=[0.5, 3])
+row("scipy_logsumexp", special.logsumexp, real(3))
+row("xdivy", lambda x, y: xdivy(x, y) + inverse_mills(x) + normal_pdf(y), positive(2), positive())
 row("digamma_difference", digamma_difference, positive(2), positive())
 row("discrete", lambda k, x: discrete(k) * x, [0, 3], positive(2))
 

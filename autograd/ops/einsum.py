@@ -4,18 +4,21 @@ import functools
 import itertools
 import math
 import string
-from collections.abc import Hashable, Sequence
-from typing import Any
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from .base import INPUTS, Value, define, implements
 from .linalg import matmul
 from .reductions import total
-from .shape import as_array, broadcast_to, cast, permuted, reshaped
+from .shape import as_array, broadcast_to, cast, reshape, reshaped, transpose
 
 MAX_OPERANDS = 64  # as in NumPy
 Labels = tuple[Hashable, ...]  # one for each axis of an operand
+Shape = tuple[int, ...]
+Sizes = dict[Hashable, int]  # of each label
+Product = Callable[[Value, Value], Value]
 
 
 def _read_term(term: str) -> Labels:
@@ -65,78 +68,108 @@ def _as_subscripts(args: Sequence[Any]) -> tuple[str, Sequence[Value]]:
     return ",".join(map(spell, args[1::2])) + result, args[:-1:2]
 
 
-def _alone(
-    x: Value, labels: Labels, needed: set[Hashable], sizes: dict[Hashable, int]
-) -> tuple[Value, Labels]:
+class _Operand(NamedTuple):
+    """An array as it will be after some `moves`, which are planned from its shape alone."""
+
+    labels: Labels
+    shape: Shape
+    moves: tuple[Callable[[Value], Value], ...] = ()
+
+    def after(self, move: Callable[[Value], Value], labels: Sequence[Hashable], shape: Sequence[int]) -> Self:
+        return type(self)(tuple(labels), tuple(shape), (*self.moves, move))
+
+    def moved(self, x: Value) -> Value:
+        for move in self.moves:
+            x = move(x)
+        return x
+
+
+def _summed(x: Value, axis: tuple[int, ...]) -> Value:
+    y = total(x, axis=axis, keepdims=False)
+    return y if y.dtype == x.dtype else cast(y, x.dtype)
+
+
+def _alone(x: _Operand, needed: set[Hashable], sizes: Sizes) -> _Operand:
     """Do what concerns one operand only: its diagonals, its broadcast axes and its own sums."""
-    while len(set(labels)) < len(labels):
-        i, j = next(
-            pair for pair in itertools.combinations(range(x.ndim), 2) if labels[pair[0]] == labels[pair[1]]
-        )
-        if x.shape[i] != x.shape[j]:
-            raise ValueError(f"np.einsum cannot take the diagonal {labels[i]!r} of shape {x.shape}")
-        x = np.diagonal(x, 0, i, j)
-        labels = (*[label for k, label in enumerate(labels) if k not in (i, j)], labels[i])
-    summed = tuple([i for i, label in enumerate(labels) if label not in needed or x.shape[i] != sizes[label]])
-    if not summed:
-        return x, labels
-    x = cast(y, x.dtype) if (y := total(x, axis=summed, keepdims=False)).dtype != x.dtype else y
-    return x, tuple([label for i, label in enumerate(labels) if i not in summed])
+    for i, j in itertools.combinations(range(len(x.labels)), 2):
+        if x.labels[i] == x.labels[j]:
+            if x.shape[i] != x.shape[j]:
+                raise ValueError(f"np.einsum cannot take the diagonal {x.labels[i]!r} of shape {x.shape}")
+            left = [k for k in range(len(x.labels)) if k not in (i, j)] + [i]
+            diagonal = functools.partial(np.diagonal, axis1=i, axis2=j)
+            return _alone(
+                x.after(diagonal, [x.labels[k] for k in left], [x.shape[k] for k in left]), needed, sizes
+            )
+    kept = [label for label, n in zip(x.labels, x.shape) if label in needed and n == sizes[label]]
+    axis = tuple([i for i, label in enumerate(x.labels) if label not in kept])
+    return x.after(functools.partial(_summed, axis=axis), kept, [sizes[k] for k in kept]) if axis else x
 
 
-def _contract(
-    a: tuple[Value, Labels], b: tuple[Value, Labels], needed: set[Hashable], sizes: dict[Hashable, int]
-) -> tuple[Value, Labels]:
-    """Two operands as one batch of matrix products."""
-    a, b = _alone(*a, needed.union(b[1]), sizes), _alone(*b, needed.union(a[1]), sizes)
-    batch = [label for label in a[1] if label in b[1] and label in needed]
-    inner = [label for label in a[1] if label in b[1] and label not in needed]
-    rows, columns = [x for x in a[1] if x not in b[1]], [x for x in b[1] if x not in a[1]]
+def _grouped(x: _Operand, groups: Sequence[Sequence[Hashable]], sizes: Sizes) -> _Operand:
+    """With its axes in the order of `groups`, and each group as one."""
+    labels = tuple(itertools.chain(*groups))
+    if labels != x.labels:
+        turn = functools.partial(transpose, axes=tuple(map(x.labels.index, labels)))
+        x = x.after(turn, labels, [sizes[label] for label in labels])
+    shape = tuple([math.prod([sizes[label] for label in group]) for group in groups])
+    return x if shape == x.shape else x.after(functools.partial(reshape, shape=shape), labels, shape)
 
-    def arranged(operand: tuple[Value, Labels], *groups: list[Hashable]) -> Value:
-        x = permuted(operand[0], [operand[1].index(label) for group in groups for label in group])
-        return reshaped(x, [math.prod([sizes[label] for label in group]) for group in groups])
 
-    stack = [[label] for label in batch]
+def _product(a: _Operand, b: _Operand, needed: set[Hashable], sizes: Sizes) -> tuple[Product, _Operand]:
+    """Two operands as one batch of matrix products, and what that gives."""
+    a, b = _alone(a, needed.union(b.labels), sizes), _alone(b, needed.union(a.labels), sizes)
+    batch = [label for label in a.labels if label in b.labels and label in needed]
+    inner = [label for label in a.labels if label in b.labels and label not in needed]
+    rows, columns = [x for x in a.labels if x not in b.labels], [x for x in b.labels if x not in a.labels]
+    stack, labels = [[label] for label in batch], (*batch, *rows, *columns)
+    out = _Operand(labels, tuple([sizes[label] for label in labels]))
     if batch and not (rows or columns):  # matmul is slow on a long batch of 1 by 1 results
-        out = arranged(a, *stack, inner) * arranged(b, *stack, inner)
-        out = _alone(out, (*batch, None), set(batch), sizes)[0]
-    else:
-        left, right = [rows] if rows or batch else [], [columns] if columns or batch else []
-        out = matmul(arranged(a, *stack, *left, inner), arranged(b, *stack, inner, *right))
-    labels = (*batch, *rows, *columns)
-    return reshaped(out, [sizes[label] for label in labels]), labels
+        a, b = _grouped(a, [*stack, inner], sizes), _grouped(b, [*stack, inner], sizes)
+        return lambda x, y: _summed(a.moved(x) * b.moved(y), (len(batch),)), out
+    left, right = [rows] if rows or batch else [], [columns] if columns or batch else []
+    a, b = _grouped(a, [*stack, *left, inner], sizes), _grouped(b, [*stack, inner, *right], sizes)
+    return lambda x, y: reshaped(matmul(a.moved(x), b.moved(y)), out.shape), out
 
 
-def _einsum(*arrays: Value, subscripts: str) -> Value:
-    terms, result = read(subscripts, tuple([x.ndim for x in arrays]))
-    dtype = np.result_type(*[x.dtype for x in arrays])
-    sizes: dict[Hashable, int] = {}
-    for x, term in zip(arrays, terms):
-        for label, n in zip(term, x.shape):
+@functools.lru_cache(256)
+def _plan(subscripts: str, shapes: tuple[Shape, ...]) -> tuple[list[tuple[int, int, Product]], _Operand]:
+    """The products that merge the operands two by two, and what is left to do to the last."""
+    terms, result = read(subscripts, tuple(map(len, shapes)))
+    sizes: Sizes = {}
+    for shape, term in zip(shapes, terms):
+        for label, n in zip(term, shape):
             if sizes.get(label, 1) == 1:
                 sizes[label] = n
             elif n not in (1, sizes[label]):
-                shapes = " and ".join(str(x.shape) for x in arrays)
                 axis = f"axis {label!r}" if isinstance(label, str) else "an axis under '...'"
+                given = " and ".join(map(str, shapes))
                 raise ValueError(
-                    f"np.einsum({subscripts!r}) on {shapes}: {axis} is both {sizes[label]} and {n}"
+                    f"np.einsum({subscripts!r}) on {given}: {axis} is both {sizes[label]} and {n}"
                 )
-    operands = [(x if x.dtype == dtype else cast(x, dtype), term) for x, term in zip(arrays, terms)]
+    operands, products = list(map(_Operand, terms, shapes)), []
 
     def needed_after(pair: Sequence[int]) -> set[Hashable]:
-        return set(result).union(*[labels for i, (_, labels) in enumerate(operands) if i not in pair])
+        return set(result).union(*[x.labels for i, x in enumerate(operands) if i not in pair])
 
     def size_of(pair: Sequence[int]) -> int:
-        kept = needed_after(pair).intersection(operands[pair[0]][1] + operands[pair[1]][1])
+        kept = needed_after(pair).intersection(operands[pair[0]].labels + operands[pair[1]].labels)
         return math.prod([sizes[label] for label in kept])
 
     while len(operands) > 1:  # always the pair with the smallest product, whatever `optimize` says
-        i, j = min(itertools.combinations(range(len(operands)), 2), key=size_of) if operands[2:] else (0, 1)
-        operands[i] = _contract(operands[i], operands[j], needed_after((i, j)), sizes)
+        i, j = min(itertools.combinations(range(len(operands)), 2), key=size_of)
+        product, operands[i] = _product(operands[i], operands[j], needed_after((i, j)), sizes)
+        products.append((i, j, product))
         del operands[j]
-    x, labels = _alone(*operands[0], set(result), sizes)
-    return permuted(x, [labels.index(label) for label in result])
+    return products, _grouped(_alone(operands[0], set(result), sizes), [[label] for label in result], sizes)
+
+
+def _einsum(*arrays: Value, subscripts: str) -> Value:
+    products, last = _plan(subscripts, tuple([x.shape for x in arrays]))
+    dtype = np.result_type(*[x.dtype for x in arrays])
+    values = [x if x.dtype == dtype else cast(x, dtype) for x in arrays]
+    for i, j, product in products:
+        values[i] = product(values[i], values.pop(j))
+    return last.moved(values[0])
 
 
 def spelled(terms: Sequence[Labels], result: Labels) -> str:

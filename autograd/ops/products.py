@@ -2,7 +2,6 @@
 
 import functools
 import itertools
-import math
 from typing import Any
 
 import numpy as np
@@ -12,32 +11,24 @@ from .base import INPUTS, Op, Value, define, implements
 from .einsum import einsum, einsum_rule, spelled
 from .linalg import matmul
 from .reductions import Axes
-from .shape import as_array, as_shape, permuted, reshaped
+from .shape import as_array, as_shape, reshaped
 
 
-def _contracted(a: Value, b: Value, axes: tuple[Axes, Axes]) -> Value:
-    left, right = axes
-    rows, columns = [i for i in range(a.ndim) if i not in left], [i for i in range(b.ndim) if i not in right]
-    tall, wide, n = (
-        [a.shape[i] for i in rows],
-        [b.shape[i] for i in columns],
-        math.prod([a.shape[i] for i in left]),
-    )
-    a = reshaped(permuted(a, [*rows, *left]), [math.prod(tall), n] if tall else [n])
-    b = reshaped(permuted(b, [*right, *columns]), [n, math.prod(wide)] if wide else [n])
-    return reshaped(matmul(a, b), tall + wide)
+@functools.lru_cache(256)
+def _subscripts(first: int, second: int, axes: tuple[Axes, Axes]) -> str:
+    """Those of a tensordot of arrays with so many axes."""
+    shared = dict(zip(axes[1], axes[0]))
+    left, right = tuple(range(first)), tuple([shared.get(k, first + k) for k in range(second)])
+    return spelled([left, right], tuple([label for label in left + right if label not in axes[0]]))
 
 
 def _tensordot_rule(i: int, g: Value, out: Value, a: Value, b: Value, axes: tuple[Axes, Axes]) -> Value:
-    shared = dict(zip(axes[1], axes[0]))
-    left, right = tuple(range(a.ndim)), tuple([shared.get(k, a.ndim + k) for k in range(b.ndim)])
-    result = tuple([label for label in left + right if label not in axes[0]])
-    return einsum_rule(i, g, out, a, b, subscripts=spelled([left, right], result))
+    return einsum_rule(i, g, out, a, b, subscripts=_subscripts(a.ndim, b.ndim, axes))
 
 
 tensordot = define(
     "tensordot",
-    _contracted,
+    lambda a, b, axes: einsum(a, b, subscripts=_subscripts(a.ndim, b.ndim, axes)),
     functools.partial(_tensordot_rule, 0),
     functools.partial(_tensordot_rule, 1),
     composite=True,

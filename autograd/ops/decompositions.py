@@ -157,10 +157,10 @@ def _lstsq_rule(g: Cotangents, out: tuple[Value, ...], a: Value, b: Value, rcond
     return [g_a, g_b]
 
 
-eigh = several("eigh", np.linalg.eigh, _eigh_rule, spelling="np.linalg.eigh")
-svd: Op = several("svd", np.linalg.svd, _svd_rule, spelling="np.linalg.svd")
-qr = several("qr", np.linalg.qr, _qr_rule, spelling="np.linalg.qr")
-pinv: Op = define("pinv", np.linalg.pinv, _pinv_rule, spelling="np.linalg.pinv")
+eigh = several("eigh", np.linalg.eigh, _eigh_rule, spelling="np.linalg.eigh", core_ndims=(2,))
+svd: Op = several("svd", np.linalg.svd, _svd_rule, spelling="np.linalg.svd", core_ndims=(2,))
+qr = several("qr", np.linalg.qr, _qr_rule, spelling="np.linalg.qr", core_ndims=(2,))
+pinv: Op = define("pinv", np.linalg.pinv, _pinv_rule, spelling="np.linalg.pinv", core_ndims=(2,))
 lstsq = several("lstsq", np.linalg.lstsq, joint=_lstsq_rule, spelling="np.linalg.lstsq")
 
 

@@ -53,16 +53,24 @@ def _cholesky_rule(g: Value, low: Value, a: Value) -> Value:
     return (share + share.mT) * half
 
 
-solve: Op = define("solve", np.linalg.solve, joint=_solve_rule, spelling="np.linalg.solve")
-inv = define("inv", np.linalg.inv, lambda g, out, a: -(out.mT @ g @ out.mT), numpy=np.linalg.inv)
-det = define(
-    "det", np.linalg.det, lambda g, out, a: _per_matrix(g) * cofactors(a, constant(out)), numpy=np.linalg.det
+solve: Op = define("solve", np.linalg.solve, joint=_solve_rule, spelling="np.linalg.solve", core_ndims=(2, 2))
+inv = define(
+    "inv", np.linalg.inv, lambda g, out, a: -(out.mT @ g @ out.mT), numpy=np.linalg.inv, core_ndims=(2,)
 )
-cofactors: Op = define("cofactors", _cofactors, _cofactors_rule)
+det = define(
+    "det",
+    np.linalg.det,
+    lambda g, out, a: _per_matrix(g) * cofactors(a, constant(out)),
+    numpy=np.linalg.det,
+    core_ndims=(2,),
+)
+cofactors: Op = define("cofactors", _cofactors, _cofactors_rule, core_ndims=(2, 0))
 slogdet = define(  # the sign and the logarithm, stacked
     "slogdet", lambda a: np.array(np.linalg.slogdet(a)), lambda g, out, a: _per_matrix(g[1]) * inv(a).mT
 )
-cholesky = define("cholesky", np.linalg.cholesky, _cholesky_rule, spelling="np.linalg.cholesky")
+cholesky = define(
+    "cholesky", np.linalg.cholesky, _cholesky_rule, spelling="np.linalg.cholesky", core_ndims=(2,)
+)
 
 
 class SlogdetResult(NamedTuple):

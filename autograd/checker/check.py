@@ -13,7 +13,6 @@ from .explain import together, wrong_in_dtype, wrong_shape, wrong_value
 from .problem import EPS, Array, Problem, signed
 from .report import GradcheckError, GradcheckInconclusive, Report
 from .search import Search, faults_of
-from .slopes import RATIO
 from .subject import Subject
 
 BLUNT = 1e-4  # a check that would miss an error of this share of the gradient is repeated elsewhere
@@ -23,23 +22,28 @@ NEGLIGIBLE = 1e-6  # a derivative that is known to be smaller than this counts a
 def check(subject: Subject, order: int, tolerance: float, sizes: set[int]) -> Report:
     """`sizes` are the lengths of the axes in play, of which a wrong factor may be one."""
     try:
-        return _check_orders(subject, order, tolerance, sizes)
+        if tolerance:  # short steps are the sharper test, if the function is smooth in stretches
+            with suppress(Approximate, GradcheckInconclusive):
+                return _check_orders(subject, order, tolerance, sizes)
+        return _check_orders(subject, order, tolerance, sizes, blurred=bool(tolerance))
     except Approximate as noise:
         with suppress(Approximate, GradcheckInconclusive):  # a gross error is one all the same
             _check_orders(subject, order, COARSEST, sizes)
         rtol = min(10.0 ** math.ceil(math.log10(2 * noise.share)), COARSEST)
         raise GradcheckInconclusive(
-            f"the function is only approximate: {noise.label} is off by {noise.share:.1g} of the gradient's "
-            "size, but noise explains that, since the slope jumps by as much, as an adaptive solver's does. "
-            f"Compute the function more accurately, or pass rtol={rtol:g}."
+            f"the function is only approximate: {noise.label} disagrees with its slope over short steps, but "
+            f"its noise explains that. Compute the function more accurately, or pass rtol={rtol:g}."
         ) from None
 
 
-def _check_orders(subject: Subject, order: int, tolerance: float, sizes: set[int]) -> Report:
+def _check_orders(
+    subject: Subject, order: int, tolerance: float, sizes: set[int], blurred: bool = False
+) -> Report:
     first, resolution, largest = subject, 0.0, 0.0
     kinks: list[str] = []
     for level in range(1, order + 1):
         problem = subject.problem(tolerance)
+        problem = problem.blurred() if blurred else problem
         if not problem.x.size or not problem.y.size:
             break
         search = _require_right(subject, problem, level, sizes)
@@ -52,7 +56,9 @@ def _check_orders(subject: Subject, order: int, tolerance: float, sizes: set[int
             _require_right_nearby(search)
         kinks += [problem.inputs.label(int(i)) for i in np.flatnonzero(search.kinks | ~testable)]
         size = abs(problem.gradient).max()
-        resolution = max(resolution, search.resolution[testable].max(initial=0), problem.rtol * size)
+        resolution = max(
+            resolution, search.margin * max(search.resolution[testable].max(initial=0), problem.rtol * size)
+        )
         largest = max(largest, size)
         if level < order:
             subject = subject.derivative(problem.y.size)
@@ -60,9 +66,7 @@ def _check_orders(subject: Subject, order: int, tolerance: float, sizes: set[int
         {slot.name: slot.shape for slot in first.inputs.slots},
         list(first.fixed),
         order,
-        float(
-            RATIO * resolution
-        ),  # a fault must also show on a second ladder, which may be that much blunter
+        float(resolution),
         float(largest),
         list(dict.fromkeys(kinks)),
         tuple(first.notes),
@@ -111,21 +115,22 @@ def _require_decided(search: Search, testable: Array) -> None:
     for doubt in search.doubts + (search.jumps if testable.all() else []):
         raise GradcheckInconclusive(doubt)
     largest = abs(problem.gradient).max()
-    blunt = RATIO * search.resolution > max(largest, NEGLIGIBLE)
-    for i in np.flatnonzero(blunt & testable & ~search.saturated)[:1]:
+    blunt = search.margin * search.resolution > max(
+        largest, 0 if problem.tolerance and largest else NEGLIGIBLE
+    )
+    for i in np.flatnonzero(blunt & testable & ~search.saturated & ~search.kinks)[:1]:
         if search.resolution[i] == np.inf:
             raise GradcheckInconclusive(f"the function is not finite on either side of {problem.point(i)}")
         raise GradcheckInconclusive(
             f"the function is too noisy or too uneven to test at {problem.point(i)}: with values as large as "
-            f"{abs(problem.y).max():.3g}, rounding hides errors of up to {RATIO * search.resolution[i]:.1g} "
-            f"in a gradient of at most {largest:.3g}. Try a point nearby, or take a large constant out."
+            f"{abs(problem.y).max():.3g}, rounding hides errors of up to "
+            f"{search.margin * search.resolution[i]:.1g} in a gradient of at most {largest:.3g}. "
+            "Try a point nearby, or take a large constant out."
         )
 
 
 def _is_blunt(search: Search) -> bool:
-    problem = search.problem
-    least = RATIO * search.resolution.max()
-    return bool(least > max(BLUNT, 100 * problem.tolerance) * abs(problem.gradient).max())
+    return bool(search.margin * search.resolution.max() > BLUNT * abs(search.problem.gradient).max())
 
 
 def _require_right_nearby(search: Search) -> None:
@@ -134,6 +139,8 @@ def _require_right_nearby(search: Search) -> None:
     So such a pass must be backed by a point at which the slope can be measured.
     """
     problem, x = search.problem, search.problem.x
+    if problem.tolerance and problem.gradient.any():  # it is blunt by request
+        return
     shift = signed(np.random.default_rng(8), x.size) / 16
     for point in (x / 2, x / abs(x).max(), x + shift * np.maximum(abs(x), 1), shift):
         if not _is_blunt(search):

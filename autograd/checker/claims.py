@@ -148,8 +148,12 @@ def _has_any(claimed: dict[Any, Any], given: dict[Any, Any]) -> bool:
 def _is_one(claimed: Sequence[Any], arguments: Arguments, outputs: int) -> bool:
     """Whether a list or tuple is one gradient or Jacobian, rather than a gradient for each argument."""
     first, count = arguments.args[0], len(arguments.args)
-    if outputs > 1 and len(claimed) == outputs > count and is_array(first):
-        return True  # the rows of a Jacobian
+    if len(claimed) == outputs > 1 and is_array(first):  # it may be the rows of a Jacobian
+        rows, shapes = (
+            {np.shape(plain(x)) if is_array(x) else None for x in xs} for xs in (claimed, arguments.args)
+        )
+        if outputs > count or (rows == {np.shape(plain(first))} != shapes and np.ndim(plain(first))):
+            return True
     if is_array(claimed) and np.ndim(claimed) == 2 and outputs in np.shape(claimed):
         sizes = [a.value.size for a in arguments.found if len(a.path) == 1 and a.value.ndim]
         if np.size(claimed) // outputs in sizes:

@@ -172,7 +172,7 @@ def in_shape(given: Shape, wanted: Shape, values: tuple[Array, Array] | None = N
         extra = len(given) - len(wanted)
         axes = (*range(extra), *(extra + k for k, n in enumerate(wanted) if n == 1))
         spreads = proportional(values[0].sum(axes)) if squeezed else same_total()
-        if not spreads and given == (wanted[0], wanted[0]) and proportional(values[0][0]):
+        if not spreads and len(wanted) == 2 and given == (wanted[0],) * 2 and proportional(values[0][0]):
             return f"a sum without keepdims=True, whose {squeezed} was then broadcast against {wanted}"
     if spreads:
         return "a missing sum over the axes along which the input was broadcast"

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import bisect
+import copy
 import itertools
 import math
 from collections.abc import Callable, Iterable
@@ -70,7 +71,8 @@ class Problem:
     """A function at the point `x`. `linearize(x)` gives the pullback that is to be checked.
 
     `rounding(x, upstream)` is what is known of the rounding inside `upstream @ function(x)`. `tolerance`
-    is the user's `rtol`, for a function that is only approximate.
+    is the user's `rtol`, for a function that is only approximate. Changes of less than `blur` times
+    its value count as noise, so that only long steps tell.
     """
 
     def __init__(
@@ -82,8 +84,9 @@ class Problem:
         linearize: Callable[[Array], Pullback],
         rounding: Callable[[Array, Array], float] = lambda x, upstream: 0.0,
         tolerance: float = 0.0,
+        blur: float = 0.0,
     ) -> None:
-        self.tolerance = tolerance
+        self.tolerance, self.blur = tolerance, blur
         self._changes: dict[tuple[int, float], Array] = {}
         self.inputs, self.outputs, self.x = inputs, outputs, x
         self.function, self.linearize, self.rounding = function, linearize, rounding
@@ -100,6 +103,7 @@ class Problem:
         # A function that returns float32 has rounded its inputs and its steps, however small an output is.
         inner = np.max(abs(self.gradient * x), where=np.isfinite(self.gradient), initial=0)
         self.noise = self.eps * np.where(self.eps > EPS, max(abs(self.y).max(initial=0), inner), abs(self.y))
+        self.noise += blur * abs(self.y)
 
     def require_testable(self) -> None:
         if not (finite := np.isfinite(self.y)).all():
@@ -178,14 +182,29 @@ class Problem:
 
     def at(self, x: Array) -> Problem:
         return Problem(
-            self.inputs, self.outputs, x, self.function, self.linearize, self.rounding, self.tolerance
+            self.inputs,
+            self.outputs,
+            x,
+            self.function,
+            self.linearize,
+            self.rounding,
+            self.tolerance,
+            self.blur,
         )
+
+    def blurred(self) -> Problem:
+        """For a function whose short steps show nothing but its noise."""
+        other = copy.copy(self)
+        other.blur = self.tolerance
+        return other.at(self.x)
 
     def of(
         self, outputs: Layout, function: Callable[[Array], Array], linearize: Callable[[Array], Pullback]
     ) -> Problem:
         """Another function, at the same point."""
-        return Problem(self.inputs, outputs, self.x, function, linearize, tolerance=self.tolerance)
+        return Problem(
+            self.inputs, outputs, self.x, function, linearize, tolerance=self.tolerance, blur=self.blur
+        )
 
     def weighted(self, upstream: Array) -> Problem:
         """The scalar `sum(upstream * out)`, whose gradient the rules give for just this upstream."""

@@ -17,6 +17,7 @@ from .slopes import STRETCH, steps_for
 
 Curve = Callable[[float], float]
 Path = Callable[[float], Array]  # from a distance to a point
+STRIDE = 6
 
 
 def in_function(
@@ -56,7 +57,11 @@ def in_rule(single: Problem, i: int, miss: float) -> float:
     if scaled(-64) == here and scatter >= miss / 8:
         return float(scatter)
     for path, distances, _ in _paths(single, i):
-        if height := stair_height(partial(rise, path), distances, lambda t: miss / 2, 8 * SINGLE):
+        # Each look takes a backward pass, so stride over the distances that are far too short.
+        strides = range(0, len(distances), STRIDE)
+        start = next((k for k in strides if not abs(rise(path, distances[k])) <= miss / 2), strides[-1])
+        near = distances[max(start - STRIDE, 0) :]
+        if height := stair_height(partial(rise, path), near, lambda t: miss / 2, 8 * SINGLE):
             return height
     return 0.0
 

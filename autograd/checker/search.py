@@ -13,11 +13,12 @@ import numpy as np
 
 from .problem import EPS, Array, Problem, signed
 from .report import GradcheckInconclusive
-from .slopes import SAFETY, TINY, Slope, Slopes, along_axis, along_direction, ladder, steps_for
+from .slopes import RATIO, SAFETY, TINY, Slope, Slopes, along_axis, along_direction, ladder, steps_for
 from .verdict import Entry, compare, judge
 
 STEPS = ladder(0.5, 2.0**-39)  # powers of two, so that `x + step * direction` is exact
 SHARP = 1e-6  # an input is done with once an error of this share of its gradient would have shown
+MANY_OUTPUTS = 2000
 LEADS = 6  # how many disagreements of one screening may prove innocent before it is given up
 
 
@@ -79,6 +80,8 @@ class Search:
     def __init__(self, problem: Problem, skipped: Collection[int] = ()) -> None:
         """`skipped` are the positions of inputs that are already known to be wrong."""
         self.skipped, self.sharp = skipped, max(SHARP, 4 * problem.tolerance)
+        # A fault must also show on a second ladder, whose best rung may be blunter than the resolution says.
+        self.margin = 1.0 if problem.tolerance else RATIO
         self.problem, self.rng = problem, np.random.default_rng(1)
         size = problem.x.size
         self.resolution = np.full(size, np.inf)  # for each input, the least error that would have shown
@@ -187,7 +190,11 @@ class Search:
                     break
             return float(row[part] @ v[part]) - slope
 
-        return _halve(np.flatnonzero(v), total, residual)[0]
+        members = np.flatnonzero(v)
+        claimed = members[row[members] != 0]  # in a sparse Jacobian, the few inputs that are likeliest
+        if 0 < len(claimed) < len(members) / 16 and abs(share := residual(claimed)) > abs(total) / 2:
+            members, total = claimed, share
+        return _halve(members, total, residual)[0]
 
     def _record(self, members: Array, outputs: Outputs, flat: bool) -> None:
         """Note how sharply `outputs`, which agree, have tested each of these inputs."""
@@ -208,6 +215,12 @@ class Search:
         if self.judged[i]:
             return
         self.judged[i], self.kinks[i] = True, False
+        # With many outputs, a whole column costs more than the verdict on the one that is suspected.
+        many = self.problem.y.size > MANY_OUTPUTS
+        if many and lead is not None and (entry := judge(self.problem, i, lead)).status == "wrong":
+            self.open[i] = False
+            yield entry
+            return
         for reach in (1.0, 2.0**30):  # long steps lift a small slope above a huge constant
             slopes = along_axis(self.problem, i, steps_for(self.problem.x[i], reach=reach))
             fault = self._column(i, slopes, reach, lead)
@@ -243,7 +256,7 @@ class Search:
             if entry.status in ("wrong", "isolated"):
                 return entry
             slack = max(slack, entry.tolerance)
-            error = np.maximum(error, slack)
+            error = np.maximum(error, slack / SAFETY if problem.tolerance else slack)
         self._record(np.array([i]), outputs, False)
         if kinked.size:
             self.resolution[i], self.open[i] = min(self.resolution[i], slack), False

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import NamedTuple
 
 import numpy as np
 
+from ..transforms.primitive import RuleShapeError
 from .problem import Array, Layout, Problem, Pullback, Slot
 
 
@@ -64,6 +67,22 @@ class Subject(ABC):
     def custom_rules(self) -> Iterator[tuple[str, Subject]]:
         """Each use of a rule that the user wrote for another framework, by name, as a subject of its own."""
         return iter(())
+
+
+@contextmanager
+def telling_shapes(pattern: str) -> Iterator[None]:
+    """A framework's complaint about the shape of a rule's result is a wrong gradient, with a cause."""
+    try:
+        yield
+    except (RuntimeError, ValueError) as error:
+        if not (found := re.search(pattern, str(error))):
+            raise
+        wrong = RuleShapeError(str(error))
+        wrong.given, wrong.wanted = (
+            tuple(map(int, re.findall(r"\d+", found[k]))) for k in ("given", "wanted")
+        )
+        wrong.operation = found["name"]
+        raise wrong from None
 
 
 def layout_of(values: list[tuple[str, Array]]) -> Layout:

@@ -9,12 +9,11 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from .approximate import Approximate, explained_share
+from .approximate import Approximate, fine_noise, solver_noise
 from .problem import EPS, Array, Layout, Problem, Slot, signed
 from .rounding import in_function, in_rule
 from .slopes import SAFETY, STRETCH, TINY, Slopes, along_axis, steps_for
 
-ROUGHER = 8  # how many times a function's slope may be less accurate than its value, if its noise shows that
 SHARES = np.array([1, 0.83, 0.61, 0.43, 0.23, 0.13, 1 / 16, 0])  # of a step; uneven, to miss no period
 
 
@@ -94,10 +93,13 @@ def judge(problem: Problem, i: int, j: int, reach: float = 1.0) -> Entry:
         if _right_closely(single, entry, noise) or entry.miss <= 8 * in_rule(single, i, entry.miss):
             return entry._replace(tolerance=2 * entry.miss)
     problem.require_repeatable(8)
-    if not isolated and (share := explained_share(single, i, entry.miss, noise)):
-        if share > ROUGHER * problem.tolerance:
-            raise Approximate(f"d {problem.outputs.label(j)} / d {problem.inputs.label(i)}", share)
-        return entry._replace(tolerance=2 * entry.miss)
+    if not isolated and not problem.blur:
+        label = f"d {problem.outputs.label(j)} / d {problem.inputs.label(i)}"
+        share = solver_noise(single, i, entry.miss, noise)
+        if share and problem.tolerance:
+            return entry._replace(tolerance=2 * entry.miss)
+        if share := share or fine_noise(single, i, entry.miss):
+            raise Approximate(label, share)
     return entry._replace(status="isolated" if isolated else "wrong")
 
 

@@ -258,3 +258,21 @@ def test_writes_and_operations_with_several_results():
     assert check_backward(J, {"dZ": dZ, "dW": dZ @ X.T / 3}, locals())
     with pytest.raises(GradcheckError, match="dW  inherits"):
         check_backward(J, {"dZ": -dZ, "dW": -dZ @ X.T / 3}, locals())
+
+
+def test_a_loop_whose_variable_is_a_second_name_for_the_last_layer():
+    X, cache = np.arange(6.0).reshape(2, 3) / 6, {}
+    W = [None, Tensor([[1.0, -0.5], [0.2, 0.3]], True), Tensor([[0.3, -0.2]], True)]
+    A = X
+    for layer in (1, 2):
+        A = cache[f"A{layer}"] = np.tanh(W[layer] @ A)
+    J = A.sum() + np.sum(W[2] * W[2])
+    dW2 = (1 - A.data**2) @ cache["A1"].data.T
+    assert check_backward(J, {"dA2": np.ones((1, 3)), "dW[2]": dW2 + 2 * W[2].data}, locals())
+    with pytest.raises(GradcheckError, match="a term is missing"):
+        check_backward(J, {"dW2": dW2}, locals())
+
+
+def test_a_spelled_out_activation_that_is_left_out():
+    error = failure(forward(lambda Z: 1 / (1 + np.exp(-Z))), dZ1="dA1")
+    assert "this is dA1 itself" in error.cause

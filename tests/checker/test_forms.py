@@ -163,7 +163,7 @@ def test_a_solver_needs_rtol_and_a_gross_error_fails_all_the_same(k):
     slope = lambda k: -5 * np.exp(-5 * k)
     with pytest.raises(GradcheckInconclusive, match="noise explains.*rtol="):
         gradcheck(decay, k, grad=slope)
-    assert gradcheck(decay, k, grad=slope, rtol=1e-3).resolution > 1e-3 * abs(slope(k))
+    assert gradcheck(decay, k, grad=slope, rtol=1e-3)
     failure(decay, k, grad=lambda k: 1.2 * slope(k))
     failure(decay, k, grad=lambda k: 1.03 * slope(k), rtol=1e-3)
 
@@ -212,3 +212,22 @@ def test_a_flat_point_passes_only_a_gradient_that_is_right_nearby():
         gradcheck(optimize.rosen, np.ones(3), grad=lambda x: -optimize.rosen_der(x))
     with pytest.raises(GradcheckInconclusive, match="too flat"):
         gradcheck(np.tanh, 25.0, grad=lambda x: 1 - np.tanh(x))
+
+
+@pytest.mark.parametrize(
+    "blur", [lambda y, x: y * (1 + 1e-4 * np.sin(1e12 * x.sum())), lambda y, x: round(y, 3)]
+)
+def test_noise_too_fine_to_have_a_slope(blur):
+    f = lambda x: blur(x @ x, x)
+    with pytest.raises(GradcheckInconclusive):
+        gradcheck(f, B, grad=lambda x: 2 * x)
+    assert gradcheck(f, B, grad=lambda x: 2 * x, rtol=1e-3)
+    failure(f, B, grad=lambda x: 3 * x, rtol=1e-3)
+
+
+def test_rows_of_a_jacobian_are_not_taken_for_one_gradient_per_argument():
+    rows = lambda p, a, b: [np.array([a, 0]), np.array([0, b]), p[::-1]]
+    assert gradcheck(lambda p, a, b: [p[0] * a, p[1] * b, p.prod()], B[:2], 1.0, 2.0, grad=rows).fixed == [
+        "a",
+        "b",
+    ]

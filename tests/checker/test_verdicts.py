@@ -75,6 +75,7 @@ COMPOSED = {
     "chaos": (logistic_map, 0.3, 30),
     "the edge of a domain": (lambda x: x**1.5, 0.0),
     "a norm at 0": (np.linalg.norm, np.zeros(3)),
+    "a kink in float32, with a gradient of 0": (np.abs, np.zeros(2, np.float32)),
     "ties in max": (np.max, np.ones(5)),
     "three ties in sort": (np.sort, [1.0, 1.0, 2.0, 1.0]),
     "kinks that cancel": (lambda x: nn.relu(x) - nn.relu(-x), 0.0),

@@ -86,3 +86,9 @@ def test_second_derivatives_and_a_gradient_by_hand():
 def test_a_jax_function_of_numpy_arguments_is_refused():
     with pytest.raises(TypeError, match="pass the point as"):
         gradcheck(lambda x: jnp.sin(x), np.ones(3))
+
+
+def test_a_rule_of_the_wrong_shape():
+    double = jax.custom_vjp(lambda x: 2 * x)
+    double.defvjp(lambda x: (2 * x, None), lambda _, g: (2 * g.T,))
+    assert failure(double, X).cause == "a transpose"

@@ -126,3 +126,10 @@ def test_a_torch_function_of_numpy_arguments_is_refused():
 def test_neither_framework_is_imported_for_a_check_of_ours():
     code = "import sys, autograd; autograd.gradcheck(abs, 1.0); assert not {'torch', 'jax'} & {*sys.modules}"
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_a_backward_of_the_wrong_shape_and_a_complex_result():
+    error = failure(square(lambda g, x: (2 * g * x).T), randn(2, 3))
+    assert (error.operation, error.cause) == ("Square", "a transpose")
+    with pytest.raises(TypeError, match="complex"):
+        gradcheck(torch.fft.fft, randn(4))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from ...formulas.naming import Graph
@@ -21,15 +21,38 @@ def spellings(name: str) -> list[str]:
     return list(dict.fromkeys([name, name.replace('"', "'"), last, re.sub(r"\W", "", name)]))
 
 
-def node_of(key: str, graph: Graph, J: Tensor, names: Mapping[str, Any] | None) -> Node:
-    stems = [key.removeprefix(prefix) for prefix in PREFIXES if key.startswith(prefix)]
+def _stems(key: str) -> list[str]:
+    return [key.removeprefix(prefix) for prefix in PREFIXES if key.startswith(prefix)]
+
+
+def _called(stem: str, graph: Graph) -> list[Node]:
+    exactly = [node for node, name in graph.names.items() if name == stem]
+    return exactly or [node for node, name in graph.names.items() if stem in spellings(name)]
+
+
+def with_aliases(keys: Iterable[str], graph: Graph, names: Mapping[str, Any]) -> Mapping[str, Any]:
+    """A Tensor may have two names, as a loop's `Z` is also `cache["Z3"]`. A key's then comes first."""
+    wanted = {_stems(key)[0] for key in keys if not any(_called(stem, graph) for stem in _stems(key))}
+    aliases: dict[str, Any] = {}
+    for name, value in list(names.items()) if wanted else ():
+        items = value.items() if isinstance(value, dict) else enumerate(value) if type(value) is list else ()
+        for path, x in [
+            (str(name), value),
+            *((f"{name}[{key!r}]", x) for key, x in items if hasattr(x, "shape")),
+        ]:
+            aliases |= {
+                stem: x
+                for stem in wanted.intersection(spellings(path))
+                if stem not in aliases or isinstance(x, Tensor)
+            }
+    return {**aliases, **names, **aliases}
+
+
+def node_of(key: str, graph: Graph, names: Mapping[str, Any]) -> Node:
+    stems = _stems(key)
     for stem in stems:
-        found = [node for node, name in graph.names.items() if name == stem]
-        if not found and names and stem in names:  # a second name, as after `A0 = X`
-            alone = Graph(J, {stem: names[stem]})
-            found = [node for node, name in alone.names.items() if name == stem]
-        found = found or [node for node, name in graph.names.items() if stem in spellings(name)]
-        if names and isinstance(held := names.get(stem), Tensor) and last_node(held) in found:
+        found = _called(stem, graph)
+        if isinstance(held := names.get(stem), Tensor) and last_node(held) in found:
             return last_node(held)  # as after `Z += b`, which leaves the name on both values
         if len(found) > 1:
             raise ValueError(

@@ -100,7 +100,11 @@ def _status(mark: Mark, follows: Array, unknown: bool, rtol: float) -> Status:
     if not mark.against(mark.right).off.any():
         return "right"
     if (decimals := _decimals(given, mark.right)) is not None:
-        mark.decimals, mark.tolerance = decimals, mark.tolerance + 10.0**-decimals
+        unit = 10.0**-decimals  # the forward values were rounded too, so a fine one may be off by one
+        mark.decimals, mark.tolerance = (
+            decimals,
+            mark.tolerance + np.clip(_largest(follows) / 50, unit / 2, unit),
+        )
         if not mark.against(mark.right).off.any():
             return "right"
     tolerance = mark.tolerance + rtol * _largest(follows)

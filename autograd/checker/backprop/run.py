@@ -19,7 +19,7 @@ from ...values import as_value
 from ..arguments import plain
 from ..problem import Array
 from ..report import GradcheckInconclusive, failure, listed
-from .keys import backward_order, line_of, node_of
+from .keys import backward_order, line_of, node_of, spellings, with_aliases
 from .marking import Answer, Mark, best_marks, count_wrong
 from .replay import SOONER, Replay
 from .report import BackwardError, BackwardReport, Line
@@ -46,8 +46,9 @@ def check_backward(
     """
     __tracebackhide__ = True
     _validate(J, gradients, rtol, atol)
+    names = with_aliases(gradients, Graph(J, names), names or {})
     derivation, graph = derive(J, names), Graph(J, names)
-    nodes = {key: node_of(key, graph, J, names) for key in gradients}
+    nodes = {key: node_of(key, graph, names) for key in gradients}
     values = {key: _as_array(key, value) for key, value in gradients.items()}
     with np.errstate(all="ignore"), using(recording=True, watcher=None):
         replay = Replay(graph, set(nodes.values()))
@@ -71,7 +72,7 @@ def check_backward(
         notes = _notes(marks, nodes, replay, derivation)
         for mark in marks:
             if mark.status == "wrong":
-                raise _error(mark, lines, per_example, notes + _advice(mark, lines, derivation))
+                raise _error(mark, lines, per_example, notes + _advice(nodes, mark, lines, graph, derivation))
     return BackwardReport(lines, per_example, notes)
 
 
@@ -172,10 +173,24 @@ def _notes(marks: list[Mark], nodes: dict[str, Node], replay: Replay, derivation
     return notes
 
 
-def _advice(mark: Mark, lines: dict[str, Line], derivation: Derivation) -> list[str]:
-    words = dict.fromkeys(re.findall(r"\bd\w+", (lines[mark.answer.key].formula or "").partition("=")[2]))
-    missing = [word for word in words if word in derivation and word not in lines]
-    return [f"The slip may lie in {listed(missing)}: hand that in too."] if missing else []
+def _advice(
+    nodes: dict[str, Node], mark: Mark, lines: dict[str, Line], graph: Graph, derivation: Derivation
+) -> list[str]:
+    """On what the right formula uses: lines that were not handed in, and names that `derive` made up."""
+    theirs = {line_of(node, graph, derivation): node for node in graph.names}
+    known = {spelling for name in graph.names.values() for spelling in spellings(name)}
+    texts = [(lines[mark.answer.key].formula or "").partition("=")[2]]
+    missing: list[str] = []
+    made_up: list[str] = []
+    for text in texts:
+        for word in re.findall(r"\w+", text):
+            if word in theirs and theirs[word] not in nodes.values():
+                missing.append(word)
+            elif word in derivation and word not in (*theirs, *known, *made_up, "m") and len(made_up) < 6:
+                made_up.append(word)
+                texts.append(derivation[word])
+    notes = [f"In the formula, {word} = {derivation[word]}." for word in made_up]
+    return notes + [f"The slip may lie in {word}: hand that in too." for word in dict.fromkeys(missing)]
 
 
 def _error(mark: Mark, lines: dict[str, Line], per_example: list[str], notes: list[str]) -> BackwardError:

@@ -51,6 +51,7 @@ def likely_slip(mark: Mark, marks: list[Mark], replay: Replay, m: int | None) ->
         in_values(found, ()),
         in_arrangement(found),
         explaining((step, k, slip) for step, k in steps for slip in _in_step(step, k, mark, replay)),
+        _passed_on(mark, marks, steps),
         in_sums(found),
         in_parts(found),
     )
@@ -99,6 +100,14 @@ def _copied(mark: Mark, marks: list[Mark]) -> Iterator[str]:
             yield f"the gradients are mixed up: this is the right value for {other.answer.key}"
 
 
+def _passed_on(mark: Mark, marks: list[Mark], steps: list[tuple[Node, int]]) -> Iterator[str]:
+    """An activation that is spelled out takes several steps, which are then left out together."""
+    above = {step for step, _ in steps}
+    for other in (other.answer for other in marks if other.answer.node in above):
+        if np.array_equal(other.value, mark.answer.value):
+            yield f"a link of the chain rule is left out: this is {other.key} itself"
+
+
 def _in_mean(found: Comparison, mark: Mark, m: int | None) -> Iterator[str]:
     if m and m > 1 and (scaled := found.factor()):
         factor, doubt = scaled
@@ -134,7 +143,9 @@ def _in_step(step: Node, k: int, mark: Mark, replay: Replay) -> Iterator[Slip]:
     source, g, operands = replay.graph.inputs[step][k], mark.expected[step], replay.operands(step)
     name, what = replay.name(source), _describe(step, replay)
     if len({user for user, _ in replay.uses[source] if user in replay.gradients}) > 1:
-        yield f"a term is missing: {name} also reaches the cost through {what}", np.zeros(source.shape)
+        twins = [j for j, x in enumerate(replay.graph.inputs[step]) if x is source and j != k]  # as in W * W
+        without = np.zeros(source.shape) - sum(replay.share(step, j, g) for j in twins)
+        yield f"a term is missing: {name} also reaches the cost through {what}", without
     if source.shape == step.shape and step.op is not OPS["matmul"]:
         yield f"a link of the chain rule is left out: the derivative of {what}", g
     if source.shape == step.shape and len(operands) == 2:

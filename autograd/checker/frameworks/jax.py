@@ -12,12 +12,14 @@ import jax.numpy as jnp
 import numpy as np
 from jax.extend.core import ClosedJaxpr, Literal, jaxpr_as_fun
 
+from ...values import as_value
 from ..arguments import Arguments, plain, results
 from ..problem import Array, Layout, Pullback, Slot, signed
 from ..scope import Scope
-from ..subject import Subject, layout_of
+from ..subject import Subject, layout_of, telling_shapes
 
 Run = Callable[..., dict[str, Any]]  # from the checked arrays to the results, by name
+WRONG_SHAPE = r"(?P<name>Custom VJP) .* type \w+\[(?P<given>.*?)\] .* \w+\[(?P<wanted>.*?)\], so the shapes"
 MOST_RULES = 12  # uses of custom rules that are checked on their own
 
 
@@ -58,7 +60,7 @@ class Jax(Subject):
 
     def values(self, x: Array, as_given: bool = False) -> list[tuple[str, Array]]:
         with self._at(x, as_given) as arrays:
-            return [(name, plain(out)) for name, out in self.run(*arrays).items()]
+            return [(name, as_value(plain(out))) for name, out in self.run(*arrays).items()]
 
     def _vjp(self, arrays: Any) -> Callable[[Any], Any]:
         def joined(*arrays: Any) -> jax.Array:
@@ -72,7 +74,7 @@ class Jax(Subject):
             vjp = self._vjp(arrays)
 
         def pull(u: Array) -> Array:
-            with in_float64() if self.wide and not as_given else nullcontext():
+            with in_float64() if self.wide and not as_given else nullcontext(), telling_shapes(WRONG_SHAPE):
                 return self.inputs.join(map(plain, vjp(u)))
 
         return pull

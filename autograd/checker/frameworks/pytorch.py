@@ -11,12 +11,14 @@ import numpy as np
 import torch
 
 from ...tree import leaves, leaves_with_paths
+from ...values import as_value
 from ..arguments import Arguments, parameter_names, plain, results
 from ..problem import Array, Layout, Pullback, Slot, signed
 from ..scope import Scope
-from ..subject import Subject, layout_of
+from ..subject import Subject, layout_of, telling_shapes
 
 Results = list[tuple[str, torch.Tensor]]
+WRONG_SHAPE = r"Function (?P<name>\w+)Backward returned .* got \[(?P<given>.*?)\] .* \[(?P<wanted>.*?)\]"
 MOST_RULES = 12  # uses of custom functions that are checked on their own
 
 
@@ -76,7 +78,7 @@ class Torch(Subject):
 
     def values(self, x: Array, as_given: bool = False) -> list[tuple[str, Array]]:
         with self._at(x, as_given):
-            return [(name, plain(out)) for name, out in self.run()]
+            return [(name, as_value(plain(out))) for name, out in self.run()]
 
     def _pull(self, u: torch.Tensor, record: bool = False) -> list[torch.Tensor]:
         outs = [out for _, out in self.run()]
@@ -100,7 +102,7 @@ class Torch(Subject):
 
     def linearize(self, x: Array, as_given: bool = False) -> Pullback:
         def pull(u: Array) -> Array:
-            with self._at(x, as_given):
+            with self._at(x, as_given), telling_shapes(WRONG_SHAPE):
                 return self.inputs.join(map(plain, self._pull(tensor(u))))
 
         return pull

@@ -55,9 +55,14 @@ solve_triangular: Op = define(
     ),
     joint=_triangular_rule,
     spelling="scipy.linalg.solve_triangular",
+    core_ndims=(2, 2),
 )
 solve_sylvester: Op = define(
-    "solve_sylvester", linalg.solve_sylvester, joint=_sylvester_rule, spelling="scipy.linalg.solve_sylvester"
+    "solve_sylvester",
+    linalg.solve_sylvester,
+    joint=_sylvester_rule,
+    spelling="scipy.linalg.solve_sylvester",
+    core_ndims=(2, 2, 2),
 )
-expm: Op = define("expm", linalg.expm, _expm_rule, spelling="scipy.linalg.expm")
-sqrtm = define("sqrtm", _real_sqrtm, _sqrtm_rule, spelling="scipy.linalg.sqrtm")
+expm: Op = define("expm", linalg.expm, _expm_rule, spelling="scipy.linalg.expm", core_ndims=(2,))
+sqrtm = define("sqrtm", _real_sqrtm, _sqrtm_rule, spelling="scipy.linalg.sqrtm", core_ndims=(2,))

@@ -24,6 +24,7 @@ sparse_matmul: Op = define(
     lambda g, out, x, *arrays, shape, transposed: sparse_matmul(
         g, *arrays, shape=shape, transposed=not transposed
     ),
+    core_ndims=(1, 1, 1, 1),
 )
 
 

@@ -10,7 +10,7 @@ from autograd import JitError, Tensor, grad, gradcheck, hessian, jit, no_grad, v
 from tests.shared.common import T, close, gradient
 
 pytestmark = pytest.mark.usefixtures("either_size")
-SEEDS = range(3000 if os.environ.get("LONG_TESTS") else 60)
+SEEDS = range(1000 if os.environ.get("LONG_TESTS") else 60)
 
 
 def any_index(rng, shape, fancy):

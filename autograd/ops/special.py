@@ -39,7 +39,9 @@ def _cast(x: Value, dtype: Any) -> Value:
 
 def _in_double(rule: Rule) -> Rule:
     """SciPy works in double precision whatever it is given. A narrower order or shape must cost no digits."""
-    return rule and (lambda g, out, *inputs: rule(g, out, *[_cast(x, float) for x in inputs]))
+    if isinstance(rule, NoDerivative):
+        return rule
+    return lambda g, out, *inputs: rule(g, out, *[_cast(x, float) for x in inputs])
 
 
 def ufunc(name: str, *rules: Rule, forward: Callable[..., Value] | None = None) -> Op:

@@ -6,14 +6,19 @@ import itertools
 
 import numpy as np
 
-from ...ops.indexing import scatter
+from ...ops.arithmetic import multiply
+from ...ops.indexing import ARRAY, getitem, scatter
+from ...ops.linalg import matmul
 from ...ops.shape import broadcast_to, concatenate, transpose
 from ...program.rewrites import reshaped
 from ...program.rewriting import Rewrites
 from ...program.steps import Program, Step
 from .building import permuted, reduced
-from .operations import REDUCTIONS, role
+from .operations import REDUCTIONS, STORED, role
 from .pieces import box_of
+
+MIN_PICKED_ROW = 8  # entries
+COLUMNS = (slice(None), ARRAY)
 
 RULES: Rewrites[Step] = Rewrites()
 
@@ -34,11 +39,13 @@ def undone(program: Program, x: Step, axes: tuple[int, ...]) -> Step:
 def transpose_after_map(program: Program, step: Step) -> Step | None:
     """The result is laid out as its oldest large operand, so a gradient follows the value that it is of."""
     large = [arg for arg in step.args if arg.shape == step.shape and arg.op is not broadcast_to]
-    if step.ndim < 3 or not large or role(step) != "map":
+    if step.ndim < 2 or not large or role(step) != "map":
         return None
     oldest = min(large, key=lambda arg: (arg.args[0] if arg.op is transpose else arg).index)
     if oldest.op is not transpose:
         return None
+    if step.ndim == 2 and (not oldest.args[0].args or any(arg.op is matmul for arg in large)):
+        return None  # a matrix from outside, or a product, which would be taken again the other way round
     axes, shape = oldest.params["axes"], oldest.args[0].shape
     args = tuple(undone(program, arg, axes) for arg in step.args)
     return permuted(program, program.add(step.op, args, step.params, shape, step.dtype), axes)
@@ -57,6 +64,38 @@ def transpose_after_reduction(program: Program, step: Step) -> Step | None:
     return permuted(
         program, reduced(program, step.op, x.args[0], lost), [sorted(kept).index(i) for i in kept]
     )
+
+
+@RULES.on(transpose)
+def transpose_before_outer_product(program: Program, step: Step) -> Step | None:
+    x, axes = step.args[0], step.params["axes"]
+    if x.op is not multiply or any(arg.size == x.size or arg.op is broadcast_to for arg in x.args):
+        return None
+    back = tuple(np.argsort(axes).tolist())
+    return program.add(
+        multiply, tuple(undone(program, arg, back) for arg in x.args), {}, step.shape, step.dtype
+    )
+
+
+def _as_rows(program: Program, x: Step) -> Step:
+    turned = permuted(program, x, (1, 0))
+    return program.add(STORED, (turned,), {}, turned.shape, x.dtype) if turned.op is transpose else turned
+
+
+@RULES.on(getitem, scatter)
+def pick_rows_not_columns(program: Program, step: Step) -> Step | None:
+    """Many columns are picked, as for a batch of derivatives: in the transpose, each is a run of vectors."""
+    table, picked = (step.args[0], step) if step.op is getitem else (step, step.args[0])
+    if step.params.get("indices", (step.params.get("index"),)) != (COLUMNS,) or role(step) == "python":
+        return None
+    if table.ndim != 2 or picked.shape != (table.shape[0], *step.args[1].shape) or picked.ndim != 2:
+        return None
+    if table.shape[0] < MIN_PICKED_ROW or picked.size < 2 * table.size:
+        return None
+    shape = step.shape[::-1]
+    params = {"index": (ARRAY,)} if step.op is getitem else {"indices": ((ARRAY,),), "shape": shape}
+    rows = program.add(step.op, (_as_rows(program, step.args[0]), step.args[1]), params, shape, step.dtype)
+    return permuted(program, rows, (1, 0))
 
 
 @RULES.on(scatter)

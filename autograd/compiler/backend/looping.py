@@ -37,7 +37,9 @@ def lower_loop(lowering: Lowering, step: Step) -> None:
         return rows.indexed([slice(None, None, -1)]) if body.reverse else rows
 
     carried, rows_end = body.inputs[: body.carries], body.carries + body.xs
-    stacked = [y for y in dict.fromkeys(body.outputs[body.carries :]) if y not in carried]
+    wanted = {i: result for i, result in step.value.items() if result in lowering.roles}
+    ys = [body.outputs[i] for i in wanted if i >= body.carries]
+    stacked = [y for y in ys if y not in carried]
     outputs = with_own_memory(body.program, [*body.outputs[: body.carries], *stacked])
     for x, view in zip(body.inputs[body.carries : rows_end], given[body.carries :]):
         inner.views[x] = moving(in_order(view))
@@ -51,7 +53,7 @@ def lower_loop(lowering: Lowering, step: Step) -> None:
     # A carry whose every value is wanted moves down its stack. Another goes back and forth between two rows.
     homes = []
     for old, new in zip(carried, outputs):
-        if old in body.outputs[body.carries :]:
+        if old in ys:
             home = in_order(View.whole((n + 1, *old.shape), old.dtype))
             stacks[old] = in_order(home.indexed([slice(n)]))
             inner.views[old], inner.views[new] = moving(home), moving(home.indexed([slice(1, None)]))
@@ -62,7 +64,11 @@ def lower_loop(lowering: Lowering, step: Step) -> None:
                 moving(home.indexed([slice(None, None, -1)]), 1),
             )
         homes.append(home)
-    inner.program(body.program.needed_for(outputs), outputs)
+    inner.program(
+        body.program.needed_for(outputs),
+        outputs,
+        max((x.shape for x in carried if x.ndim > 1), default=(0,))[0],
+    )
 
     finals, updates = [], [(inner.views[new], inner.views[old]) for old, new in zip(carried, outputs)]
     for old, home, first, (after, before), in_place in zip(
@@ -75,8 +81,8 @@ def lower_loop(lowering: Lowering, step: Step) -> None:
             after.buffer.base = before.buffer.base
         finals.append(home.indexed([n if old in stacks else 0 if in_place else n % 2]))
 
-    results = [*finals, *[stacks[y] for y in body.outputs[body.carries :]]]
-    lowering.views.update({result: results[i] for i, result in step.value.items()})
+    for i, result in wanted.items():
+        lowering.views[result] = finals[i] if i < body.carries else stacks[body.outputs[i]]
     work = n * sum(task.work + 10 for task in inner.tasks)
     loop = Loop(n, list(pointers.values()), inner.tasks)
     lowering.tasks.append(Task(given + inner.hoisted, [*homes, *stacks.values()], work=work, loop=loop))

@@ -51,11 +51,12 @@ class Lowering:
         self.lazy: set[Step] = set()
         self._copies: dict[View, View] = {}
 
-    def program(self, steps: Sequence[Step], results: Sequence[Step]) -> None:
+    def program(self, steps: Sequence[Step], results: Sequence[Step], batch: int = 0) -> None:
+        """`batch` is the length of an axis that is worth sharing among the cores even if it is short."""
         self.roles.update((step, role(step)) for step in steps)
         self.lazy = lazy_steps(steps, self.roles, results)
         place_pieces(self, steps)
-        parts = [list(steps)] if self.in_tile else split(steps, self.roles, self.lazy)
+        parts = [list(steps)] if self.in_tile else split(steps, self.roles, self.lazy, batch)
         wanted, later = set(results), []
         for part in reversed(parts):
             later.append(set(wanted))
@@ -105,10 +106,13 @@ class Lowering:
         self.views[step] = view
         return step
 
+    def _is_invariant(self, view: View) -> bool:
+        return view.buffer in self.invariant and not view.per_tile
+
     def ordered(self, view: View) -> View:
         """A copy in C order. It is made once, and outside of any tile or loop in which it does not change."""
         if view not in self._copies:
-            if self.parent and view.buffer in self.invariant and not view.per_tile:
+            if self.parent and self._is_invariant(view):
                 self._copies[view] = self.parent.ordered(view)
                 self.hoisted.append(self._copies[view])
                 self.invariant.add(self._copies[view].buffer)
@@ -171,7 +175,7 @@ class Lowering:
     def _single(self, step: Step) -> None:
         reads, out, kind = [self.view(arg) for arg in step.args], self.view(step), self.roles[step]
         if kind == "product":
-            self.tasks.append(product_task(reads[0], reads[1], out, self.ordered))
+            self.tasks.append(product_task(reads[0], reads[1], out, self.ordered, self._is_invariant))
         elif kind == "gather":
             self.indexed(step, "read", reads[0], step.params["index"], reads[1:], out)
         elif kind == "update":

@@ -56,8 +56,8 @@ class LoopBody:
     """Its inputs are the carries, a row of each of `xs`, and the rest. Its outputs are carries, then rows."""
 
     program: Program
-    inputs: Sequence[Step]
-    outputs: Sequence[Step]
+    inputs: list[Step]
+    outputs: list[Step]
     carries: int
     xs: int
     length: int
@@ -218,9 +218,7 @@ def role(step: Step) -> Role:
 
 def is_effect(step: Step) -> bool:
     """Whether it must run in its turn, and even if its value is not used."""
-    return (
-        step.op is CALL or step.op is CHECK or (step.op is LOOP and bool(step.params["body"].program.effects))
-    )
+    return step.op is CALL or step.op is CHECK
 
 
 def with_own_memory(program: Program, steps: Iterable[Step]) -> list[Step]:

@@ -20,8 +20,11 @@ CODE_COST = 100  # what an instruction of code counts for, in vector multiplicat
 Copy = Callable[[View], View]  # arranges for a C-ordered copy, and returns it
 
 
-def product_task(a: View, b: View, out: View, copy: Copy) -> Task:
-    """`out = a @ b`, in whichever of three ways looks cheapest for these sizes and strides."""
+def product_task(a: View, b: View, out: View, copy: Copy, is_invariant: Callable[[View], bool]) -> Task:
+    """`out = a @ b`, in whichever of three ways looks cheapest for these sizes and strides.
+
+    A copy of an invariant operand is made once for many products.
+    """
     (m, k), n = a.shape[-2:], b.shape[-1]
     lanes, stack = vector_bytes() // out.dtype.itemsize, math.prod(n for n, _ in batch_axes([a, b, out]))
 
@@ -29,6 +32,8 @@ def product_task(a: View, b: View, out: View, copy: Copy) -> Task:
         """The extra cost of reading or writing along rows that are not contiguous."""
         if view.shape[-1] == 1 or view.strides[-1] == 1:
             return 0
+        if is_invariant(view):
+            return view.size // 16 + 1
         return view.size * (1 if 0 <= view.strides[-1] <= 4 or is_transposed(view) else 3)
 
     def reads_of(view: View, rows: int) -> int:
@@ -43,7 +48,9 @@ def product_task(a: View, b: View, out: View, copy: Copy) -> Task:
         return kernel_task(_dots, [a, b], [out], work=work)
     if by_columns < by_rows:
         a, b, out = b.mT, a.mT, out.mT
-    if reads_of(b, a.shape[-2]) > (4 if strided(b) else 48) and (strided(b) or _scattered(b)):
+    if reads_of(b, a.shape[-2]) > (0 if is_invariant(b) else 4 if strided(b) else 48) and (
+        strided(b) or _scattered(b)
+    ):
         b = copy(b)
     if _scattered(a.mT) and a.strides[-2] == 1 and b.shape[-1] >= 64:
         a = copy(a.mT).mT

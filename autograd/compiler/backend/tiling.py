@@ -13,19 +13,21 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...ops.indexing import ARRAY, scatter
+from ...ops.indexing import ARRAY, Index, getitem, scatter
 from ...ops.linalg import matmul
 from ...ops.shape import broadcast_to, reshape, transpose
 from ...program.steps import Shape, Step
 from .factoring import solving_width
 from .gathering import picked_axes
 from .loops import domain
-from .operations import CONTRACT, LU_SOLVE, TRANSCENDENTAL, Role, is_effect
+from .memory import spelled_out
+from .operations import CONTRACT, LU_SOLVE, PACK, TRANSCENDENTAL, Role, is_effect
+from .pieces import placements
 
 MIN_TILED_AXIS = 1024
+MIN_BATCH = 16  # rows of a loop's carry, from which each round is shared among the cores
 MIN_TILED_WORK = 400_000  # elements of work
 MIN_PARALLEL_WORK = 150_000  # in one loop or product
-REARRANGING = (reshape, transpose, broadcast_to)  # the views that a tile can pass through
 PARTS = 8  # into which one step is cut for the cores
 MAX_DOT_TERMS = 4096  # in one running sum of a product
 MAX_PARTIAL_SIZE = 2**18  # elements in the result of a product that is added up from parts
@@ -78,6 +80,37 @@ def _gather_cut(step: Step, m: int) -> Cut | None:
     )
 
 
+def _view_cut(step: Step, axis: int) -> Cut | None:
+    x = step.args[0]
+    if step.op is transpose:
+        return Cut(step.params["axes"].index(axis), (axis,))
+    if step.op is broadcast_to:
+        return Cut(axis + step.ndim - x.ndim, (axis,))
+    if step.op is reshape:  # the axis must stay whole
+        before = [math.prod(step.shape[:i]) if n == x.shape[axis] else 0 for i, n in enumerate(step.shape)]
+        return Cut(before.index(start), (axis,)) if (start := math.prod(x.shape[:axis])) in before else None
+    whole = step.op is getitem and axis == 0 and _keeps_rows(step.params["index"], x.ndim)
+    return Cut(0, (0,)) if whole else None
+
+
+def _keeps_rows(index: Index, ndim: int) -> bool:
+    return bool(spelled_out(index, ndim)[0] == slice(None))
+
+
+def _pieces_cut(step: Step, m: int) -> Cut | None:
+    if (
+        step.op is PACK
+        or step.shape[:1] != (m,)
+        or any(x.shape[:1] != (m,) or x.ndim != step.ndim for x in step.args)
+    ):
+        return None
+    indices = placements(step)
+    whole = len(indices) == len(step.args) and all(
+        _keeps_rows(index, step.ndim) and None not in index for index in indices
+    )
+    return Cut(0, (0,) * len(step.args)) if whole else None
+
+
 def _cut(step: Step, role: Role, m: int, cuts: dict[Step, Cut]) -> Cut | None:
     args = step.args
     known = [cuts[arg].result if arg in cuts else None for arg in args]
@@ -90,16 +123,9 @@ def _cut(step: Step, role: Role, m: int, cuts: dict[Step, Cut]) -> Cut | None:
     if role == "gather":
         return _gather_cut(step, m)
     if role == "view":
-        axis = known[0]
-        if (
-            axis is None
-            or step.shape.count(m) != 1
-            or args[0].shape.count(m) != 1
-            or step.op not in REARRANGING
-        ):
-            return None
-        kept = [n for n in step.shape if n != 1] == [n for n in args[0].shape if n != 1]
-        return Cut(step.shape.index(m), (axis,)) if kept or step.op is not reshape else None
+        return None if known[0] is None else _view_cut(step, known[0])
+    if role == "pieces":
+        return _pieces_cut(step, m)
     if role not in ("map", "reduce") or m not in (shape := domain(step)):
         return None
     axis = shape.index(m)
@@ -115,7 +141,7 @@ def _work(step: Step, role: Role) -> int:
         return math.prod(n for n, _ in _product_cuts(step)) // 4
     if role == "map":
         return step.size * (10 if step.op in TRANSCENDENTAL else 1)
-    if role == "pieces" and step.op is scatter:
+    if role == "pieces" and step.op is scatter and len(step.args) > len(step.params["indices"]):
         return 4 * sum(arg.size for arg in step.args)
     if step.op is LU_SOLVE:
         return step.size * step.shape[-2] // 4
@@ -132,7 +158,8 @@ def _tile(m: int, cuts: dict[Step, Cut]) -> int:
     parts = [pair for s, cut in cuts.items() for pair in zip((s, *s.args), (cut.result, *cut.operands))]
     widest = max(x.size * x.dtype.itemsize // m for x, axis in parts if axis is not None)
     products = any(step.op in (matmul, CONTRACT) for step in cuts)
-    most = min(max(TILE_BYTES // widest, 128 if products else 1), m // 4)
+    across_rows = any(x.ndim > 1 and axis == x.ndim - 1 for x, axis in parts)
+    most = min(max(TILE_BYTES // widest, 128 if products else 32 if across_rows else 1), m // 4)
     return _even_part(m, most, 16 if most >= 16 else 1)
 
 
@@ -199,22 +226,27 @@ def parallel_region(group: Sequence[Step], roles: dict[Step, Role]) -> Region | 
     )
 
 
-def _is_long(n: int, x: Step) -> bool:
-    """Whether an axis is worth tiles. A shorter one is, if it far outweighs the others."""
-    return n >= MIN_TILED_AXIS or (4 * n >= MIN_TILED_AXIS and n * n >= 8 * x.size)
+def _long_axes(x: Step, batch: int) -> list[int]:
+    """The lengths that are worth tiles. A shorter first axis is, if it far outweighs the others."""
+    first = sum(x.shape[:1])
+    outweighs = 4 * first >= MIN_TILED_AXIS and first * first >= 8 * x.size
+    return [n for n in x.shape if n >= MIN_TILED_AXIS] + [first] * (outweighs or first == batch >= MIN_BATCH)
 
 
-def split(steps: Sequence[Step], roles: dict[Step, Role], lazy: set[Step]) -> list[list[Step] | Region]:
+def split(
+    steps: Sequence[Step], roles: dict[Step, Role], lazy: set[Step], batch: int
+) -> list[list[Step] | Region]:
     """The steps in running order: stretches of ordinary ones, and regions that are tiled."""
     lengths: Counter[int] = Counter()
+    least = MIN_PARALLEL_WORK if batch else MIN_TILED_WORK
     for step in steps:
         if (
             step.args
             and step.args[0].size + step.size > MIN_TILED_AXIS
             and (work := _work(step, roles[step]))
         ):
-            lengths.update({n: work for x in (step, step.args[0]) for n in x.shape if _is_long(n, x)})
-    if not lengths or lengths.most_common(1)[0][1] < MIN_TILED_WORK:
+            lengths.update({n: work for x in (step, step.args[0]) for n in _long_axes(x, batch)})
+    if not lengths or lengths.most_common(1)[0][1] < least:
         return [list(steps)]
     [(m, _)] = lengths.most_common(1)
     cuts: dict[Step, Cut] = {}
@@ -227,6 +259,10 @@ def split(steps: Sequence[Step], roles: dict[Step, Role], lazy: set[Step]) -> li
     effects = [step for step in steps if is_effect(step)]
     earlier = dict(zip(effects[1:], effects))
     for step in reversed(steps):
+        if (
+            roles[step] == "view" and stage[step] % 2 == 0
+        ):  # it is free to take after its tiles, but not to store
+            cuts.pop(step, None)
         cut = cuts.get(step)
         now = stage[step] = stage[step] + (stage[step] % 2 != bool(cut))
         for i, arg in enumerate(step.args):
@@ -258,7 +294,7 @@ def split(steps: Sequence[Step], roles: dict[Step, Role], lazy: set[Step]) -> li
         fused = not any(roles[step] == "product" for step in group) and any(
             not lazy.isdisjoint(s.args) for s in group
         )
-        if now % 2 and not fused and sum(_work(step, roles[step]) for step in group) >= MIN_TILED_WORK:
+        if now % 2 and not fused and sum(_work(step, roles[step]) for step in group) >= least:
             inside = {step: cuts[step] for step in group}
             parts += [Region(m, _tile(m, inside), inside), []]
         else:

@@ -1,48 +1,51 @@
-"""Runs a long loop while it is being traced: one round as native code, called from Python."""
+"""Runs a long loop as native code while it is being traced, which one thread does at a time."""
 
 from __future__ import annotations
 
-import threading
 import weakref
 from collections.abc import Sequence
 
-from ..ops import Value
-from ..program.loop import Body, Runner
-from .backend.executable import Executable, State
-from .backend.memory import aligned
+import numpy as np
 
-_COMPILED: weakref.WeakKeyDictionary[Body, Runner] = weakref.WeakKeyDictionary()  # for the second trace
+from ..ops import Value
+from ..ops.results import field
+from ..program.loop import Body, Runner
+from ..program.rewrites import REWRITES
+from ..program.steps import INPUT, Program
+from ..transforms.loop import SCAN
+from .backend.executable import Executable
+
+# For the second trace. The final program finds most of its kernels here too.
+_COMPILED: weakref.WeakKeyDictionary[Body, dict[range, Executable]] = weakref.WeakKeyDictionary()
 
 
 def compile_loop(body: Body) -> Runner:
-    if (runner := _COMPILED.get(body)) is None:
-        runner = _COMPILED[body] = _runner(body)
-    return runner
-
-
-def _runner(body: Body) -> Runner:
-    n, m, count = body.carries, body.carries + body.xs, len(body.inputs)
-    state: list[State] = [*zip(body.inputs[:n], body.outputs)]
-    state += [(step, None) for step in body.inputs[n:]]
-    state += [(None, step) for step in body.outputs[n:]]
-    executable = Executable(body.program, [], state, [])
-    buffers = [aligned(step.shape, step.dtype) for step in (*body.inputs, *body.outputs[n:])]
-    for i, buffer in enumerate(buffers):
-        executable.bind(i, buffer)
-    lock = threading.Lock()
-
     def run(values: Sequence[Value], ys: Sequence[Value], rounds: range) -> list[Value]:
-        reading, writing = list(zip(buffers[n:m], values[n:m])), list(zip(ys, buffers[count:]))
-        with lock:
-            for i in (*range(n), *range(m, count)):
-                buffers[i][...] = values[i]
-            for i in rounds:
-                for row, x in reading:
-                    row[...] = x[i]
-                if status := executable.run():
-                    executable.fail(status)
-                for stack, y in writing:
-                    stack[i] = y
-            return [buffer.copy() for buffer in buffers[:n]]
+        arrays = [np.asarray(x, step.dtype, order="C") for x, step in zip(values, body.inputs)]
+        results = [*[np.empty_like(x) for x in arrays[: body.carries]], *ys]
+        known = _COMPILED.setdefault(body, {})
+        if rounds not in known:
+            known[rounds] = _compiled(body, arrays, results, rounds)
+        executable = known[rounds]
+        for i, array in enumerate([*arrays, *results]):
+            executable.bind(i, array)
+        if status := executable.run():
+            executable.fail(status)
+        for i in range(len(arrays) + len(results)):
+            executable.bind(i, np.empty(0))  # so that it does not keep them alive
+        return results[: body.carries]
 
     return run
+
+
+def _compiled(body: Body, arrays: Sequence[Value], results: Sequence[Value], rounds: range) -> Executable:
+    program, record = (
+        Program(REWRITES),
+        np.dtype([(f"f{i}", x.dtype, x.shape) for i, x in enumerate(results)]),
+    )
+    inputs = tuple(program.unique(INPUT, (), (x.shape, x.dtype, False)) for x in arrays)
+    loop = program.add(
+        SCAN, inputs, {"body": body, "length": len(rounds), "reverse": rounds.step < 0}, (1,), record
+    )
+    fields = [program.add(field, (loop,), {"name": f"f{i}"}, x.shape, x.dtype) for i, x in enumerate(results)]
+    return Executable(program, [], [*[(x, None) for x in inputs], *[(None, x) for x in fields]], [])

@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
-from autograd import value_and_grad
+from autograd import JitError, value_and_grad
 from autograd.compiler.backend import executable
 from autograd.ops import Op
 
@@ -91,3 +91,10 @@ def test_new_operations_need_no_entry_even_with_records_for_results(native, alik
 
     x = np.array([3.0, 1, 2])
     alike(native(f, -x)(x), f(x))
+
+
+def test_results_whose_shapes_change_with_the_values_are_refused(native):
+    a, b = np.vander(np.arange(4.0), 2), np.arange(4.0) ** 2
+    compiled = native(lambda a, b: np.linalg.lstsq(a, b)[1], a, b)
+    with pytest.raises(JitError, match="other shapes"):
+        compiled(np.ones((4, 2)), b)

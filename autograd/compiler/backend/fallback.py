@@ -69,7 +69,13 @@ def in_python(task: Task, memory: Memory) -> Callable[..., None]:
     def compute(*arrays: Array) -> None:
         if ufunc:
             ufunc(*operands(arrays), out=result(arrays))
-        else:
-            result(arrays)[...] = step.op.forward(*operands(arrays), **step.params)
+            return
+        value = step.op.forward(*operands(arrays), **step.params)
+        if step.dtype.names and value.dtype != step.dtype:  # as lstsq's residuals do, with the rank
+            raise JitError(
+                f"the results of {step.op.name} have other shapes for these values than when it was traced, "
+                "which jit cannot compile: call it outside the compiled function"
+            )
+        result(arrays)[...] = value
 
     return call if step.op is CALL else compute

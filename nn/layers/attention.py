@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from autograd import Tensor
 from autograd.extend import masked_softmax
 
 from ..checks import operand, whole, within
@@ -48,7 +49,7 @@ def scaled_dot_product_attention(
     if enable_gqa:
         key, value = (np.repeat(x, query.shape[-3] // x.shape[-3], axis=-3) for x in (key, value))
     masks = [] if attn_mask is None else [_as_mask(who, "attn_mask", attn_mask)]
-    weights = _weights(who, query, key, masks, is_causal, scale)
+    weights = _softmax(_scores(who, query, key, masks, is_causal, scale))
     return drop(weights, within("dropout_p", dropout_p, below=1)) @ value
 
 
@@ -61,7 +62,7 @@ def _as_mask(who: object, name: str, mask: Any) -> Any:
     return mask
 
 
-def _weights(
+def _scores(
     who: object, query: Any, key: Any, masks: Sequence[Any], is_causal: bool, scale: Any = None
 ) -> Any:
     """A boolean mask is true where attention is allowed."""
@@ -80,6 +81,10 @@ def _weights(
             scores = scores + mask.astype(scores.dtype, copy=False)
     if is_causal:
         scores = np.where(np.tri(query.shape[-2], key.shape[-2], dtype=bool), scores, -np.inf)
+    return scores
+
+
+def _softmax(scores: Any) -> Any:
     return masked_softmax(scores, axis=(scores.ndim - 1,))
 
 
@@ -155,7 +160,11 @@ class MultiheadAttention(Layer):
             for x in self._project(inputs)
         )
         masks = self._masks(key_padding_mask, attn_mask, (*q.shape[:-1], k.shape[-2]))
-        weights = _weights(self, q, k, masks, is_causal)
+        scores = _scores(self, q, k, masks, is_causal)
+        weights = _softmax(scores)
+        for letter, x in zip("QKVSP", (q, k, v, scores, weights)):
+            if isinstance(x, Tensor):
+                x.name = f"{letter}{self._layer}"
         weights = self.dropout(weights) if self.dropout.p else weights
         out = self.out_proj(np.moveaxis(weights @ v, -2, positions).reshape(inputs[0].shape))
         if not need_weights:
@@ -171,7 +180,7 @@ class MultiheadAttention(Layer):
         return list(map(affine, inputs, weights, biases))
 
     def _masks(self, padding: Any, pairs: Any, scores: tuple[int, ...]) -> list[Any]:
-        """The masks in the form that `_weights` takes."""
+        """The masks in the form that `_scores` takes."""
         *examples, heads, queries, keys = scores
         per_head = (math.prod(examples) * heads, queries, keys)
         given: dict[str, tuple[Any, dict[tuple[int, ...], tuple[int, ...]]]] = {
@@ -222,6 +231,7 @@ class MultiheadAttention(Layer):
 
     def _number(self, numbering: Numbering) -> None:
         numbering.layer += 1
+        self._layer = numbering.layer
         for letter, parameter in (self._projections() | {"bqkv": self.in_proj_bias}).items():
             numbering.rename(parameter, letter)
         super()._number(numbering)

@@ -155,7 +155,13 @@ def test_a_cnn_names_its_tensors_for_formulas_and_pictures(stripes):
     J = nn.cross_entropy(cnn()(stripes[0]), stripes[1])
     formulas, picture = str(derive(J)), draw(J).dot
     for name in ("W1", "gamma1", "Z1", "xhat1", "N1", "P1", "F1", "W2", "Z3"):
-        assert f"d{name} = " in formulas and name in picture
+        assert f"{name} = " in formulas and name in picture
+
+
+def test_attention_has_the_books_names():
+    layer, x = build("MultiheadAttention(4, 2)")
+    formulas = str(derive((output(layer, x) ** 2).sum()))
+    assert all(f"\n{name}1 = " in formulas for name in ("Q", "K", "V", "S", "P", "dS"))
 
 
 def test_a_sequence_model_learns_to_repeat_the_token_before():

@@ -1,6 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
-BENCH ?= steps programs operations layers training checkers features
+BENCH ?= steps programs transforms operations layers training checkers features
 
 .PHONY: demo test test-peers lint bench
 

@@ -226,6 +226,8 @@ def checked_weights(weights: Any, name: str) -> Any:
 
 
 def class_weights(weights: Any, k: int) -> Any:
+    if hasattr(weights, "iloc") and weights.ndim == 1:  # value_counts() lists the classes by their size
+        weights = weights.to_dict()
     if isinstance(weights, dict):
         if strays := [label for label in weights if label not in range(k)]:
             raise ValueError(f"class_weight names the class {strays[0]!r}, but the classes are 0 to {k - 1}")

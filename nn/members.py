@@ -7,7 +7,7 @@ import functools
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
-from types import FunctionType, SimpleNamespace
+from types import FunctionType, MemberDescriptorType, ModuleType, SimpleNamespace
 from typing import Any, NamedTuple
 
 Pairs = Iterable[tuple[Any, Any]]
@@ -50,6 +50,15 @@ def fields(x: object) -> Pairs:
     """The attributes of a namespace or a dataclass. One that can be called is a layer, and no container."""
     is_record = isinstance(x, SimpleNamespace) or (dataclasses.is_dataclass(x) and not callable(x))
     return getattr(x, "__dict__", {}).items() if is_record else ()
+
+
+def attributes(x: object) -> Pairs:
+    """The attributes of an object of the user's, or of another library's, in slots too."""
+    if isinstance(x, type | ModuleType) or type(x).__module__.partition(".")[0] in ("autograd", "nn"):
+        return ()
+    classes = [vars(cls) for cls in type(x).__mro__ if "__slots__" in vars(cls)]
+    slots = [name for cls in classes for name, slot in cls.items() if isinstance(slot, MemberDescriptorType)]
+    return [*getattr(x, "__dict__", {}).items(), *((name, getattr(x, name, None)) for name in slots)]
 
 
 def captured(f: object) -> Pairs:

@@ -11,6 +11,7 @@ from autograd.extend import Operand, check, peek, squashed_by, varies
 from .checks import aligned, operand, require
 from .losses import IGNORED
 from .sources import is_affine
+from .tables import same_index
 
 
 def accuracy(
@@ -31,6 +32,7 @@ def accuracy(
     multilabel: whether each column is an answer of its own. By default, unless each target row sums to 1.
     ignore_index: a label that does not count, such as that of padding.
     """
+    same_index({"output": output, "target": target})
     output = operand(output)
     out, y = peek(output), peek(operand(target))  # a score is flat, so no gradient is lost
     if not y.size:
@@ -95,6 +97,7 @@ def r2(output: Any, target: Any) -> float:
 
     It is a plain number, but inside `grad` it passes the gradient on.
     """
+    same_index({"output": output, "target": target})
     out, y = (x if varies(x) else peek(x) for x in (operand(output), operand(target)))
     y = aligned(y, out.shape, "targets").astype(float)
     error, spread = np.sum((out - y) ** 2), np.sum((y - y.mean(0)) ** 2)

@@ -238,11 +238,17 @@ def with_functions(modules: Iterable[tuple[str, Module]]) -> Iterator[tuple[str,
 
 
 def settings_of(module: Module) -> dict[str, Any]:
-    """Its public attributes that hold numbers or texts, but for those that only matter in training."""
+    """Its public attributes that hold numbers, texts or lists of them, but for those of training alone."""
     skipped = (*_NOT_SETTINGS, *module.training_settings)
-    pairs = [(name, x.item() if isinstance(x, np.generic) else x) for name, x in module._attributes()]
+    pairs = [(name, _frozen(x)) for name, x in module._attributes()]
     public = [(name, x) for name, x in pairs if isinstance(name, str) and name[0] != "_"]
     return {name: x for name, x in public if name not in skipped and is_setting(x)}
+
+
+def _frozen(x: Any, above: tuple[int, ...] = ()) -> Any:
+    if type(x) in (list, tuple) and id(x) not in above:  # a list may hold itself
+        return tuple(_frozen(item, (*above, id(x))) for item in x)
+    return x.item() if isinstance(x, np.generic) else x
 
 
 def _as_built(module: Module) -> Built:

@@ -10,7 +10,7 @@ import numpy as np
 from autograd import Tensor
 from autograd.extend import read, varies
 
-from .members import Found, Pairs, captured, contents, fields, search
+from .members import Found, Pairs, attributes, captured, contents, search
 from .module import Module, is_parameter
 
 # PyTorch's files hold the first two. A "tensor" is any other Tensor, and an "array" an undeclared buffer.
@@ -37,9 +37,9 @@ class Place(NamedTuple):
 
     @property
     def settable(self) -> bool:
-        holder = self.found.holder
-        is_attribute = holder is None and isinstance(self.found.key, str)
-        return is_attribute or isinstance(holder, MutableMapping | MutableSequence) or bool(fields(holder))
+        _, item, holder, key = self.found
+        is_attribute = isinstance(key, str) if holder is None else key in dict(attributes(holder))
+        return (is_attribute or isinstance(holder, MutableMapping | MutableSequence)) and not _is_frame(item)
 
     @property
     def in_place(self) -> bool:
@@ -53,29 +53,42 @@ class Place(NamedTuple):
             old.data = value
         elif self.settable:
             value = Tensor(value, name=old.name) if isinstance(old, Tensor) else value[()]
-            if holder is None or fields(holder):
-                object.__setattr__(self.module if holder is None else holder, key, value)
-            else:
+            if isinstance(holder, MutableMapping | MutableSequence):
                 holder[key] = value
+            else:
+                object.__setattr__(self.module if holder is None else holder, key, value)
 
 
 def _is_data(x: object) -> bool:
     return isinstance(x, Tensor) or (isinstance(x, np.ndarray) and x.dtype.kind in "fiub")
 
 
+def _is_frame(x: Any) -> bool:
+    """Whether `x` is a DataFrame or a Series of numbers. A file holds no labels, so it is only compared."""
+    return hasattr(type(x), "iloc") and x.to_numpy().dtype.kind in "fiub"
+
+
 def _is_member(x: object) -> bool:
-    return isinstance(x, Module) or _is_data(x)
+    return isinstance(x, Module) or _is_data(x) or _is_frame(x)
 
 
 def _look_into(x: object) -> Pairs:
-    return contents(x) or [pair for pair in captured(x) if _is_member(pair[1])]
+    """An object's own arrays and layers count, but not the other objects in it: they lead anywhere."""
+    if inside := contents(x):
+        return inside
+    own = [
+        (key, item)
+        for key, item in attributes(x)
+        if _is_member(item) or isinstance(item, list | tuple | dict)
+    ]
+    return own + [pair for pair in captured(x) if _is_member(pair[1])]
 
 
 def _members(module: Module) -> Iterator[tuple[Found, bool]]:
     """Its modules and data, and for each whether it is listed: one that a function has captured is not."""
-    attributes = [pair for pair in module._attributes() if pair[0] not in module.buffers]
-    listed = {found.path for found in search(attributes, _is_member)}
-    return ((found, found.path in listed) for found in search(attributes, _is_member, _look_into))
+    held = [pair for pair in module._attributes() if pair[0] not in module.buffers]
+    listed = {found.path for found in search(held, _is_member)}
+    return ((found, found.path in listed) for found in search(held, _is_member, _look_into))
 
 
 def reachable(module: Module, path: str = "", above: tuple[int, ...] = ()) -> Iterator[tuple[str, Module]]:
@@ -163,7 +176,7 @@ def _misfits(places: dict[str, Place], values: dict[str, Any]) -> Iterator[str]:
             if new.dtype.kind == "f" and old.dtype.kind != "f":
                 yield f"{key} holds fractions, but the model's holds {old.dtype}"
         elif not place.settable and not np.array_equal(read(old), new, equal_nan=True):
-            yield f"{key} differs, and lies in a tuple or a function: keep it in a Tensor"
+            yield f"{key} differs, and lies in a tuple, a function or a DataFrame: keep it in a Tensor"
 
 
 def _rebuilt(

@@ -80,4 +80,4 @@ def adopt(model: Module, saved: Structure) -> None:
         for name, old in entry.get("settings", {}).items():
             is_new = name in entry.get("changed", ()) and is_setting(getattr(module, name, None))
             if not _same(own[name], old) if name in own else is_new:
-                setattr(module, name, _tuples(old))
+                setattr(module, name, old if isinstance(getattr(module, name, None), list) else _tuples(old))

@@ -28,7 +28,7 @@ def split(
     per row, or False. Without `shuffle` the parts follow each other in order, as a time series needs.
     A DataFrame or a Series stays one.
     """
-    data = _tables(arrays)
+    data = _tables(arrays, stratify)
     shares = within("validation", validation, below=1), within("test", test, below=1)
     parts = split_rows(len(data[0]), shares, _strata(data, stratify), generator(rng) if shuffle else None)
     kept = _kept(arrays, data, frames=True)
@@ -39,7 +39,7 @@ def kfold(
     *arrays: Any, k: int = 5, shuffle: bool = True, stratify: Any = None, rng: Seed = None
 ) -> Iterator[tuple[Any, Any]]:
     """`for train, held_out in kfold(X, y)`: each row is held out once. The settings are those of `split`."""
-    data = _tables(arrays)
+    data = _tables(arrays, stratify)
     folds = fold_rows(len(data[0]), k, _strata(data, stratify), generator(rng) if shuffle else None)
     kept = _kept(arrays, data, frames=True)
     return ((_take(kept, train), _take(kept, held)) for train, held in folds)
@@ -102,14 +102,14 @@ def _strata(data: list[Any], stratify: Any) -> Any:
     return labels
 
 
-def _tables(arrays: tuple[Any, ...]) -> list[Any]:
+def _tables(arrays: tuple[Any, ...], stratify: Any = None) -> list[Any]:
     """Several tables with the same rows, checked."""
     if not arrays:
         raise TypeError("pass at least one array, such as X, or X and y")
     names = ["X", "y", *(f"array {i + 1}" for i in range(2, len(arrays)))]
     found = {name: table(peek(array), name) for name, array in zip(names, arrays)}
     same_length(found)
-    same_index(dict(zip(names, arrays)))
+    same_index(dict(zip(names, arrays), stratify=stratify))
     return list(found.values())
 
 

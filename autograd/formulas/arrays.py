@@ -50,6 +50,8 @@ def _triangular(matrix: Value) -> Term | None:
             return call(ops.tri, N=n, M=None if columns == n else columns, k=k, dtype=matrix.dtype)
         if matrix.dtype == bool and np.array_equal(matrix, 1 - ones):
             return (mask := _triangular(~matrix)) and call(ops.invert, mask)
+    if matrix.dtype == bool and np.array_equal(matrix, np.eye(n)):
+        return call(ops.eye, n=n, dtype=matrix.dtype)
     above, on, below = matrix[0, -1], matrix[0, 0], matrix[-1, 0]
     strict = np.tri(n, k=-1, dtype=bool)
     if (

@@ -244,4 +244,6 @@ def _shortest(graph: Graph, unused: Unused, every: bool) -> Reverse:
     if every or not is_small or not any(map(stepwise.forward.is_temporary, stepwise.forward.lines)):
         return stepwise
     closed = Reverse(Forward(graph, unused, closed=True), fold=True, guards=False)
+    if any(x.is_a(ops.field) for x in parts(*map(_definition, closed.lines.needed()))):
+        return stepwise  # svd(X)[0] is short, but says less than a name does
     return closed if length(closed) <= 1.25 * length(stepwise) else stepwise

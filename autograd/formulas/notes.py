@@ -10,6 +10,10 @@ from .terms import Symbol
 from .text import escaped, text
 
 SINGULAR = {
+    **dict.fromkeys(
+        [ops.eigh, ops.svd],
+        "Where values are tied, backward() and source() take more care.",
+    ),
     ops.det: "Where a determinant is 0, backward() and source() use its cofactors.",
     ops.power: "Where the base of a power is 0, backward() and source() avoid 0 * inf.",
     **dict.fromkeys(

@@ -22,6 +22,7 @@ from ..ops.arithmetic import (
     square,
     subtract,
 )
+from ..ops.decompositions import eigh, svd
 from ..ops.einsum import einsum
 from ..ops.functions import (
     absolute,
@@ -82,7 +83,7 @@ def _sum_like(g: Value, x: Value) -> Value:
 
 arange = Op("arange", lambda n: np.arange(n), spelling="np.arange")
 array = Op("array", lambda values: np.array(values), spelling="np.array")
-eye = Op("eye", lambda n: np.eye(n), spelling="np.eye")
+eye = Op("eye", lambda n, dtype=float: np.eye(n, dtype=dtype), spelling="np.eye")
 pad = Op("pad", lambda x, pad_width: np.pad(x, pad_width), spelling="np.pad")
 pack = Op("pack", lambda *results: _pack(results), spelling="autograd.ops.results.pack")
 tri = Op("tri", lambda N, M, k, dtype: np.tri(N, M, k, dtype), spelling="np.tri")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Container
 from functools import partial
 
 import numpy as np
@@ -11,15 +12,29 @@ from ..graph import Node
 from ..ops import Op
 from ..ops.results import Fields
 from . import operations as ops
+from .arrays import pattern
 from .forward import Forward
-from .symbolic import Edit, Symbolic, edited_share, plain_twin, shares, term_of, traced, unguarded
+from .symbolic import (
+    Edit,
+    Symbolic,
+    edited_share,
+    is_built_in,
+    plain_twin,
+    shares,
+    term_of,
+    traced,
+    unguarded,
+)
 from .terms import (
+    Number,
     Term,
     call,
     meaning,
     number,
     parts,
+    spread,
     substitute,
+    symbols_in,
 )
 
 
@@ -36,7 +51,13 @@ class Rules:
         assert op is not None
         saved = [self.forward.terms[x] for x in (node, *self.forward.graph.inputs[node])]
         if isinstance(g, Fields):
-            return shares(op, wanted, g, saved, params)
+            found = shares(op, wanted, g, saved, params)
+            if self._guards or not is_built_in(op):
+                return found
+            given = {*saved, *map(term_of, g.parts.values())}
+            plain = [_untied(x, given) for x in found]
+            self.singular |= {op: None} if plain != found else {}
+            return plain
         counted: Edit = partial(self._counted, node) if op in (ops.mean, ops.var, ops.std) else lambda _: None
         if op in (ops.mean, ops.var, ops.std):
             found = [edited_share(op, 0, g, saved, params, counted)]
@@ -72,6 +93,22 @@ class Rules:
         else:
             size = call(ops.subtract, forward.sizes.along(x, axis), number(lost))
         return call(ops.divide, part.args[0], size)
+
+
+def _untied(term: Term, given: Container[Term]) -> Term:
+    """The rule of a decomposition where, as in the recorded pass, a value is only tied with itself."""
+    if term in given:
+        return term
+    term = term.with_args(_untied(x, given) for x in term.args)
+    if term.is_a(ops.where):  # a NaN says that there is no gradient at a tie
+        others = [x for x in term.args[1:] if not (isinstance(x, Number) and math.isnan(x.value))]
+        term = spread(others[0], term.shape) if len(others) == 1 else term
+    is_settled = term.is_a(ops.less_equal) or not symbols_in(term)
+    if is_settled and term.args and term.shape and (value := term.known_value()) is not None:
+        found = pattern(np.asarray(value))
+        if found and (found.is_a(ops.eye) or not symbols_in(term) or not np.any(value)):
+            return found
+    return term
 
 
 def _is_regular(determinant: Node) -> bool:

@@ -48,7 +48,7 @@ class Term(Step):
         values = [arg.known_value() for arg in self.args]
         if any(value is None for value in values):
             return None
-        return self.op.forward(*values, **self.params)
+        return self.op.forward(*(values if self.is_elementwise else map(np.asarray, values)), **self.params)
 
     def with_args(self, args: Iterable[Term]) -> Term:
         """The same step on other inputs, which may change its shape only if it is elementwise."""
@@ -87,7 +87,9 @@ class Symbol(Term):
         )  # the step of the recorded graph that it stands for
 
     def known_value(self) -> Value:
-        return self.node.known_value() if self.node else None
+        if self.node or self.of or not self.definition:
+            return self.node and self.node.known_value()
+        return self.definition.known_value()
 
 
 class Results(Symbol):
@@ -114,9 +116,6 @@ class Size(Symbol):
     def __init__(self, name: str, count: int, note: str) -> None:
         super().__init__(name, Form((), np.dtype(int)), number(count))
         self.value, self.note = count, note
-
-    def known_value(self) -> Value:
-        return self.value
 
 
 def number(value: Any) -> Term:

@@ -81,3 +81,19 @@ def test_entry(by, function, book):
     assert_close(names[by].grad, eval(book, FUNCTIONS | VALUES), book)
     assert backward_lines(d) == [f"d{by} = {d[f'd{by}']}"] and set(d) == {"J", f"d{by}"}
     assert length(d[f"d{by}"]) <= length(book) + 2, d[f"d{by}"]
+
+
+def test_eigenvalues_and_singular_values():
+    X = Tensor(VALUES["X"], True)
+    w, V = np.linalg.eigh(X)
+    d = check(np.sum(w**3), locals())
+    assert "\nw, V = eigh(X)\n" in str(d) and "tied" in str(d)
+    assert d["dX"] == "(V @ diag(dw) @ V.T) * (2 * tri(4, k=-1) + eye(4))"  # NumPy reads the lower triangle
+    X.grad = None
+    U, S, Vh = np.linalg.svd(X)
+    assert check(S.sum(), locals())["dX"] == "U @ Vh"
+
+
+def test_a_tie_of_eigenvalues_is_written_out_where_there_is_one():
+    X = Tensor(np.diag([1.0, 1.0, 2.0]), True)
+    assert "abs(" in check(np.linalg.eigvalsh(X)[0], {"X": X})["dX"]

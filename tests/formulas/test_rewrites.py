@@ -106,6 +106,7 @@ CASES = [
     ("over_leading_axes", "C.reshape(6, 3).T @ C.reshape(6, 3)", 'einsum("ijp,ijq->pq", C, C)'),
     ("variance", "mean((A - A.mean(1, keepdims=True)) ** 2, 1)", "var(A, axis=1)"),
     ("put_and_taken", "A.at[0].set(a)[1:]", "A[1:]"),
+    ("on_the_identity", "eye(3) * a", "diag(a)"),
     ("spelled_loss", "ops.log_loss(p, a)", "-(a * log(p) + (1 - a) * log(1 - p))"),
     ("without_care", "ops.gap(a, b)", "a - b"),
     ("sign_first", "sum(-a)", "-sum(a)"),

@@ -118,8 +118,8 @@ def test_a_primitive_that_needs_real_arrays():
         return special.betaln(a, b)
 
     log_beta.defvjp(
-        lambda g, out, a, b: g * (special.digamma(a) - special.digamma(a + b)),
-        lambda g, out, a, b: g * (special.digamma(b) - special.digamma(a + b)),
+        lambda g, out, a, b: g * (special.digamma(np.asarray(a)) - special.digamma(a + b)),
+        lambda g, out, a, b: g * (special.digamma(np.asarray(b)) - special.digamma(a + b)),
     )
     a, b = Tensor([1.0, 2.0], True), Tensor(3.0, True)
     J = np.sum(log_beta(a, b) ** 2)

@@ -200,6 +200,21 @@ def outer_with_number(term: Term) -> Term | None:
     )
 
 
+@IDENTITIES.on(ops.multiply, ops.sum)
+def on_the_identity(term: Term) -> Term | None:
+    """eye * v is diag(v), whose rows add up to v."""
+    if term.is_a(ops.sum):
+        x, one_axis = term.args[0], term.ndim == 1
+        return (
+            x.args[0] if one_axis and x.is_a(ops.diag) and not x.params["k"] and x.dtype.kind == "f" else None
+        )
+    for a, b in (term.args, term.args[::-1]):
+        v = b if b.ndim == 1 else _vector(b, 0) or _vector(b, 1)
+        if a.is_a(ops.eye) and v and v.shape == a.shape[:1] and v.dtype.kind == "f":
+            return call(ops.diag, v, k=0)
+    return None
+
+
 @IDENTITIES.on(ops.diag)
 def constant_diagonal(term: Term) -> Term | None:
     if (x := bare(term.args[0])).shape or term.params["k"]:

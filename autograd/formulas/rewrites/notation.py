@@ -129,7 +129,10 @@ def needless_move(term: Term) -> Term | None:
             return call(ops.transpose, x.args[0], axes=tuple(x.params["axes"][i] for i in axes))
         return x if axes == tuple(range(x.ndim)) else None
     if term.is_a(ops.getitem):
-        whole = all(part is ... or (isinstance(part, slice) and part == ALL) for part in term.params["index"])
+        forwards = (
+            part is ... or (isinstance(part, slice) and not part.step) for part in term.params["index"]
+        )
+        whole = term.shape == x.shape and all(forwards)
         return x if whole else None
     if term.shape == x.shape and (term.is_a(ops.reshape) or x.dtype.kind == "f"):
         return x

@@ -22,6 +22,12 @@ def chainrule(compiled=False):
     import autograd
     import nn
 
+    def lstm(weights):
+        layer = nn.LSTM(weights[0].shape[1], weights[1].shape[1], dtype=np.float32)
+        for parameter, values in zip(layer.parameters(), weights):
+            parameter.data = values
+        return layer
+
     wrap = autograd.jit if compiled else lambda f: f
     return SimpleNamespace(
         xp=np,
@@ -44,7 +50,7 @@ def chainrule(compiled=False):
         conv=lambda x, w, b, stride=1: nn.conv2d(x, w, b, stride, w.shape[-1] // 2),
         pool=lambda x, size=2: nn.max_pool2d(x, size, 2, size % 2),
         cross_entropy=nn.cross_entropy,
-        lstm=None,
+        lstm=lstm,
     )
 
 
@@ -109,9 +115,11 @@ def torch():
 
         return both
 
-    def lstm(x, weights):
-        zeros = x.new_zeros(1, x.shape[1], weights[1].shape[1])
-        return torch.lstm(x, (zeros, zeros), weights, True, 1, 0.0, True, False, False)[0]
+    def lstm(weights):
+        layer = torch.nn.LSTM(weights[0].shape[1], weights[1].shape[1])
+        for parameter, values in zip(layer.parameters(), weights):
+            parameter.data = torch.tensor(values)
+        return layer
 
     return SimpleNamespace(
         xp=torch,

@@ -229,7 +229,7 @@ def polynomial(lib, rng, points=4000, degree=30):
 
 @program
 def lstm(lib, rng, length=50, batch=32, features=16, hidden=64):
-    """PyTorch has its fused layer, and the others scan."""
+    """Each engine's own layer. JAX has none, and scans."""
     xp = lib.xp
 
     def scanned(X, weights, zeros):
@@ -245,11 +245,21 @@ def lstm(lib, rng, length=50, batch=32, features=16, hidden=64):
         return lib.scan(step, (zeros, zeros), X @ U.T + (b + d))[1]
 
     def loss(params, X, Y, zeros):
-        return (((lib.lstm(X, params) if lib.lstm else scanned(X, params, zeros)) - Y) ** 2).mean()
+        return ((scanned(X, params, zeros) - Y) ** 2).mean()
 
     params = _weights(rng, (4 * hidden, features), (4 * hidden, hidden), (4 * hidden,), (4 * hidden,))
     X, Y = (rng.normal(size=(length, batch, n)).astype(np.float32) for n in (features, hidden))
-    return lib.value_and_grad(loss), (params, X, Y, np.zeros((batch, hidden), np.float32))
+    if not lib.lstm:
+        return lib.value_and_grad(loss), (params, X, Y, np.zeros((batch, hidden), np.float32))
+    layer = lib.lstm(params)
+
+    def with_layer(X, Y):
+        layer.zero_grad()
+        error = ((layer(X)[0] - Y) ** 2).mean()
+        error.backward()
+        return error.data, [parameter.grad for parameter in layer.parameters()]
+
+    return with_layer, (X, Y)
 
 
 def _network(lib, params, x):

@@ -14,7 +14,7 @@ def test_it_says_when_all_is_native():
     "function, x, line",
     [
         (np.exp, np.ones(3, np.float16), "1 × exp(float16 (3,)): no kernel works in float16"),
-        (lambda x: x[x.argmax()] * x.argmin(), np.ones(3), "1 × argmin(float64 (3,)): it has no kernel"),
+        (np.sort, np.ones(3), "1 × argsort(float64 (3,)): it has no kernel"),
         (lambda x: x[np.array([True, False])], np.ones(2), "the index is a mask"),
         (lambda x: x @ x, np.ones((2, 2), int), "no kernel for matmul works in int64"),
         (lambda x: primitive(np.sin)(x), np.ones(3), "called each time"),

@@ -76,7 +76,8 @@ def test_what_has_no_kernel_is_left_to_its_own_forward():
 def test_reductions(shape, native, alike):
     axes = [None, *range(len(shape)), *[(0, -1)] * (len(shape) > 2)]
     f = lambda x: [
-        [x.sum(a), x.max(a), x.min(a), (x > 0).all(a), (x > 1).any(a), (x > 0).sum(a)] for a in axes
+        [x.sum(a), x.max(a), x.min(a), (x > 0).sum(a).max(), (x > 0).all(a), (x > 1).any(a), (x > 0).sum(a)]
+        for a in axes
     ]
     x = np.random.default_rng(0).normal(size=shape)
     compiled = native(f, -x)
@@ -106,6 +107,13 @@ def test_matrix_products(seed, dtype, native, alike):
     draw = lambda: [rng.normal(size=shape).astype(dtype) for shape in ((m, k), (k, n), (k, m), (n, k))]
     compiled, args = native(f, *draw()), draw()
     alike(compiled(*args), f(*args))
+
+
+@pytest.mark.parametrize("axis", [None, 0, -1])
+def test_the_position_of_an_extreme_is_the_first_or_that_of_a_nan(axis, native, alike):
+    x = np.array([[1, 3, 3, 0, 0], [2, np.nan, 9, np.nan, 0], [-np.inf] * 5])
+    f = lambda x: (x.argmax(axis), x.argmin(axis, keepdims=True))
+    alike(native(f, x)(x), f(x))
 
 
 @pytest.mark.parametrize("bad", [3, -4, 2**40])

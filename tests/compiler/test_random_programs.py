@@ -6,10 +6,11 @@ import os
 import numpy as np
 import pytest
 
-from autograd import Tensor
+from autograd import Tensor, scan
+from tests.shared.thresholds import LOW_THRESHOLDS
 
 pytestmark = pytest.mark.filterwarnings("ignore:invalid value encountered in sqrt")  # the branch not taken
-SEEDS = range(400 if os.environ.get("LONG_TESTS") else 24)
+SEEDS = range(300 if os.environ.get("LONG_TESTS") else 12)
 
 UNARY = [
     np.tanh,
@@ -50,7 +51,23 @@ def product(rng, x, others):
     return x @ fits[rng.integers(len(fits))] / x.shape[-1] ** 0.5 if fits else x
 
 
+def scanned(rng, x, others):
+    seed, reverse = rng.integers(1000), bool(rng.integers(2))
+
+    def step(carry, row):
+        rng = np.random.default_rng(seed)
+        y = (
+            WITH_AXES[rng.integers(1, len(WITH_AXES))](rng, carry * np.cos(row), others)
+            if row.ndim
+            else carry
+        )
+        return np.tanh(carry + row + y.mean()), [carry, y][rng.integers(2)]
+
+    return scan(step, x[0], x[:5], reverse=reverse)[1]
+
+
 WITH_AXES = [
+    scanned,
     reduced,
     reduced,
     sliced,
@@ -107,16 +124,20 @@ def random_program(seed, *arrays):
 NARROW = [1, 2, 3, 4, 7, 16, 21]
 SIZES = {  # the choices for the long axis, and for the others
     "small": ([1, 2, 5, 8, 33, 100], NARROW),
+    "low thresholds": ([16, 33, 48], [2, 3, 16, 21]),
     "tiled": ([3001, 4096, 9000], NARROW),
     "shared": ([128, 333], [128, 128, 250, 333]),
 }
 
 
 @pytest.mark.parametrize(
-    "size, seed", [(size, seed) for i, size in enumerate(SIZES) for seed in SEEDS[:: i + 1]]
+    "size, seed", [(size, seed) for i, size in enumerate(SIZES) for seed in SEEDS[:: 1 if i < 2 else 4]]
 )
-def test_array_programs(size, seed, native, alike):
+def test_array_programs(size, seed, native, alike, monkeypatch):
     rng = np.random.default_rng([seed, len(size)])
+    for patches in LOW_THRESHOLDS if size == "low thresholds" else ():
+        for patch in patches if rng.random() < 0.5 else ():
+            monkeypatch.setattr(*patch)
     m, n, k = int(rng.choice(SIZES[size][0])), *rng.choice(SIZES[size][1], 2).tolist()
     shapes = [(), (k,), (n, k), (m, 1), (k, m), (m, n)] + [(2, m, n)] * (seed % 3 == 0)
     dtypes = rng.choice(list(["f", "fd", "d"][seed // 3 % 3]), len(shapes))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from ...ops import functions
+from ...ops import OPS, functions
 from ...ops.arithmetic import multiply
 from ...ops.linalg import matmul
 from ...ops.logic import where
@@ -18,7 +18,7 @@ from ...program.steps import Program, Step
 from .building import last_two_swapped, mapped, permuted, reduced, sliced
 from .factoring import factors_shape
 from .ir import F32, F64, TYPES
-from .operations import CONTRACT, LU, LU_SOLVE
+from .operations import CONTRACT, LU, LU_SOLVE, TRIANGULAR
 
 MAX_FACTORED = 1000  # rows; LAPACK shares the work of a larger matrix among the cores
 
@@ -95,6 +95,18 @@ def solve_by_factors(program: Program, step: Step) -> Step | None:
 @RULES.on(inv)
 def inverse_by_factors(program: Program, step: Step) -> Step | None:
     return _solved(program, step, program.constant(np.eye(step.shape[-1]))) if _fits(step) else None
+
+
+@RULES.on("other")
+def triangular_solve(program: Program, step: Step) -> Step | None:
+    """SciPy's operations exist only once they have been used, so this one is looked up each time."""
+    if step.op is not OPS.get("solve_triangular") or not _fits(step) or step.args[1].ndim < 2:
+        return None
+    params = {name: bool(step.params.get(name)) for name in ("lower", "unit_diagonal")}
+    x = program.add(
+        TRIANGULAR, tuple(converted(program, arg, F64) for arg in step.args), params, step.shape, F64
+    )
+    return converted(program, x, step.dtype)
 
 
 def _pivots(program: Program, factors: Step, n: int) -> Step:

@@ -11,11 +11,11 @@ from ...program.rewrites import REWRITES
 from ...program.rewriting import Rewrites
 from ...program.steps import CALL, CHECK, CONSTANT, INPUT, Program, Step
 from ...transforms.loop import SCAN
-from . import algebra, images, layouts, unpacking
+from . import algebra, composing, images, layouts, unpacking
 from .scans import native_loop
 
 RULES: Rewrites[Step] = Rewrites()
-for _rules in (unpacking.RULES, algebra.RULES, images.RULES, layouts.RULES, REWRITES):
+for _rules in (unpacking.RULES, algebra.RULES, composing.RULES, images.RULES, layouts.RULES, REWRITES):
     for _target, _some in _rules.by_target.items():
         for _rule in _some:
             RULES.on(_target)(_rule)

@@ -175,3 +175,17 @@ def solve(transposed: bool, *views: View) -> Branching:
             with kernel.each(kernel.word(n)) as i:
                 out.store(origin(i) if transposed else i, left, work.load(i, 0, width))
     return kernel
+
+
+def solve_triangular(lower: bool, unit: bool, triangle: View, sides: View) -> Branching:
+    """In place. A 0 on the diagonal fails."""
+    kernel, (n, columns) = Branching(), sides.shape[-2:]
+    for a, x in _matrices(kernel, triangle, sides):
+        with kernel.each(kernel.word(0 if unit else n)) as i:
+            kernel.fail_unless(a.load(i, i).differs(0))
+        if not lower:
+            a, x = a.reversed(n, columns=True), x.reversed(n, columns=False)
+        for left, width in _each_block(kernel, columns, solving_width()):
+            for row, height in _each_block(kernel, n, 4):
+                _substitute(a, x.at(0, left), row, height, width, unit)
+    return kernel

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import math
 import struct
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -164,6 +165,8 @@ class Kernel:
         return self.let(f"load ptr, ptr {self.let(f'getelementptr ptr, ptr %operands, i64 {i}')}")
 
     def constant(self, number: Any, dtype: DType, lanes: int) -> Vec:
+        if dtype.kind == "i" and number in (-math.inf, math.inf):  # what a maximum or a minimum starts from
+            number = np.iinfo(dtype).max if number > 0 else np.iinfo(dtype).min
         with np.errstate(over="ignore"):
             value = np.asarray(number).astype(dtype).item()
         literal = "0x" + struct.pack(">d", value).hex() if dtype.kind == "f" else int(value)

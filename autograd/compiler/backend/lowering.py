@@ -17,10 +17,11 @@ from .ir import BOOL, F64, Kernel
 from .looping import lower_loop
 from .loops import loop_task
 from .memory import Buffer, Task, View, kernel_task
-from .operations import LU, LU_SOLVE, STORED, Role, role
+from .operations import LU, LU_SOLVE, STORED, TRIANGULAR, Role, role
 from .pieces import lazy_steps
 from .products import product_task
 from .regions import lower_region
+from .running import running
 from .scalars import scalar_task
 from .schedule import is_table, operands_of, schedule
 from .tiling import Region, parallel_region, split
@@ -190,6 +191,15 @@ class Lowering:
         elif step.op is LU_SOLVE:
             work = View.whole((out.shape[-2], min(out.shape[-1], factoring.solving_width())), F64)
             self._kernel(step, kernel_task(factoring.solve, reads, [out, work], step.params["transposed"]))
+        elif step.op is TRIANGULAR:
+            self.copy(reads[1], out)
+            self._kernel(
+                step, kernel_task(factoring.solve_triangular, reads[:1], [out], *step.params.values())
+            )
+        elif kind == "running":
+            self.tasks.append(
+                kernel_task(running, reads, [out], step.op, step.params["axis"], work=step.size)
+            )
         elif step.op is CHECK:
             self._kernel(step, kernel_task(_check, reads, []))
         else:

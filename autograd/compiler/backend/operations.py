@@ -17,7 +17,7 @@ from ...ops.linalg import matmul
 from ...ops.logic import where
 from ...ops.reductions import amax, amin, every, some, total
 from ...ops.results import field, whole_field
-from ...ops.scans import prod
+from ...ops.scans import cumprod, cumsum, prod
 from ...ops.shape import astype, broadcast_to, concatenate, reshape, transpose, truncate
 from ...ops.updates import setitem
 from ...program.rewrites import number
@@ -28,7 +28,18 @@ from .ir import BOOL, F32, F64, I64, TYPES, Vec
 MAX_PRODUCT_WORK = 2**31  # multiplications; BLAS takes a larger product, in blocks for the cache
 
 Role = Literal[
-    "given", "view", "map", "reduce", "product", "pieces", "gather", "update", "factors", "loop", "python"
+    "given",
+    "view",
+    "map",
+    "reduce",
+    "product",
+    "pieces",
+    "gather",
+    "update",
+    "factors",
+    "running",
+    "loop",
+    "python",
 ]
 
 
@@ -47,6 +58,7 @@ WINDOW = Op("window", NotImplemented)  # a view that may overlap itself: see bui
 STORED = Op("stored", NotImplemented)  # a copy in C order, which no rule looks through
 LU = Op("lu", _indefinite)  # see factoring.py
 LU_SOLVE = Op("lu_solve", _singular)
+TRIANGULAR = Op("triangular", _singular)
 LOOP = Op("loop", NotImplemented)  # `value` holds the steps that read its results, by their positions
 LOOP_RESULT = Op("loop_result", NotImplemented)
 
@@ -78,13 +90,22 @@ def _minimum(x: Vec, y: Vec) -> Vec:
     return ((x < y) | x.differs(x)).choose(x, y)
 
 
+def _divided(x: Vec, y: Vec) -> tuple[Vec, Vec]:
+    """As NumPy divides integers: downwards, and to 0 by 0. The processor traps on 0, and may on -1."""
+    quotient = y.equals(-1).choose(-x, x / (y.equals(0) | y.equals(-1)).choose(1, y))
+    rest = x - quotient * y
+    over = rest.differs(0) & ((rest ^ y) < 0)
+    pair = over.choose(quotient - 1, quotient), over.choose(rest + y, rest)
+    return y.equals(0).choose(0, pair[0]), y.equals(0).choose(0, pair[1])
+
+
 def _intrinsic(name: str) -> Callable[..., Vec]:
     return lambda x, *others: x.call(name, *others)
 
 
 # LLVM's names. Where the processor has no instruction, it calls the C library for each element.
 _INTRINSICS: dict[np.ufunc, str] = {
-    **{np.absolute: "fabs", np.power: "pow", np.arctan2: "atan2"},
+    **{np.power: "pow", np.arctan2: "atan2"},
     **{np.arcsin: "asin", np.arccos: "acos", np.arctan: "atan"},
     **{f: f.__name__ for f in (np.sqrt, np.fabs, np.floor, np.ceil, np.rint, np.trunc, np.copysign)},
     **{f: f.__name__ for f in (np.tan, np.sinh, np.cosh, np.exp2, np.log2, np.log10)},
@@ -132,9 +153,13 @@ ELEMENTWISE: dict[Op, tuple[str, Callable[..., Vec]]] = {
     _op(np.isfinite): ("f", lambda x: x.call("fabs") < math.inf),
     where: ("fib", Vec.choose),
     **{_op(ufunc): ("f", _intrinsic(name)) for ufunc, name in _INTRINSICS.items()},
+    _op(np.absolute): ("fi", lambda x: x.call("fabs") if x.real else (x < 0).choose(-x, x)),
+    _op(np.floor_divide): ("i", lambda x, y: _divided(x, y)[0]),
+    _op(np.remainder): ("i", lambda x, y: _divided(x, y)[1]),
+    _op(np.signbit): ("f", lambda x: x.like(1).call("copysign", x) < 0),
 }
 _COMPARISONS = (np.less, np.less_equal, np.greater, np.greater_equal, np.equal, np.not_equal)
-_PREDICATES = {_op(f) for f in (*_COMPARISONS, np.isnan, np.isinf, np.isfinite)}
+_PREDICATES = {_op(f) for f in (*_COMPARISONS, np.isnan, np.isinf, np.isfinite, np.signbit)}
 # Long chains, in which each instruction waits for the last.
 TRANSCENDENTAL = {_op(f) for f in (np.exp, np.expm1, np.log, np.log1p, np.logaddexp, np.tanh, np.sin, np.cos)}
 
@@ -142,11 +167,12 @@ TRANSCENDENTAL = {_op(f) for f in (np.exp, np.expm1, np.log, np.log1p, np.logadd
 REDUCTIONS: dict[Op, tuple[str, Callable[[Vec, Vec], Vec], Any]] = {
     total: ("fi", operator.add, 0),
     prod: ("fi", operator.mul, 1),
-    amax: ("f", _maximum, -math.inf),
-    amin: ("f", _minimum, math.inf),
+    amax: ("fi", _maximum, -math.inf),
+    amin: ("fi", _minimum, math.inf),
     every: ("b", operator.and_, True),
     some: ("b", operator.or_, False),
 }
+RUNNING = {cumsum: total, cumprod: prod}
 
 
 def working_dtype(step: Step) -> DType:
@@ -202,7 +228,9 @@ def role(step: Step) -> Role:
         return "reduce"
     if op is CONTRACT or (op is matmul and step.dtype.kind == "f" and _are_matrices(step)):
         return "product" if op is CONTRACT or step.size * args[0].shape[-1] <= MAX_PRODUCT_WORK else "python"
-    if op is LU or op is LU_SOLVE:
+    if op in RUNNING:
+        return "running"
+    if op in (LU, LU_SOLVE, TRIANGULAR):
         return "factors"
     if op is PACK or (op is concatenate and step.dtype.kind != "b"):
         return "pieces"

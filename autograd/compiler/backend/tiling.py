@@ -21,7 +21,7 @@ from .factoring import solving_width
 from .gathering import picked_axes
 from .loops import domain
 from .memory import spelled_out
-from .operations import CONTRACT, LU_SOLVE, PACK, TRANSCENDENTAL, Role, is_effect
+from .operations import CONTRACT, LU_SOLVE, PACK, TRANSCENDENTAL, TRIANGULAR, Role, is_effect
 from .pieces import placements
 
 MIN_TILED_AXIS = 1024
@@ -143,7 +143,7 @@ def _work(step: Step, role: Role) -> int:
         return step.size * (10 if step.op in TRANSCENDENTAL else 1)
     if role == "pieces" and step.op is scatter and len(step.args) > len(step.params["indices"]):
         return 4 * sum(arg.size for arg in step.args)
-    if step.op is LU_SOLVE:
+    if step.op in (LU_SOLVE, TRIANGULAR):
         return step.size * step.shape[-2] // 4
     return step.args[0].size if role == "reduce" else 4 * step.size if role == "gather" else 0
 
@@ -213,7 +213,7 @@ def parallel_region(group: Sequence[Step], roles: dict[Step, Role]) -> Region | 
         return None
     if role == "pieces":
         return _parallel_scatter(step)
-    if step.op is LU_SOLVE:
+    if step.op in (LU_SOLVE, TRIANGULAR):
         by_columns = Cut(step.ndim - 1, (None, step.args[1].ndim - 1))
         return _in_parts(step.shape[-1], solving_width(), {step: by_columns})
     shape = domain(step)

@@ -60,7 +60,9 @@ class Arguments:
 
     def __init__(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
         self.tree = args, kwargs
-        self.signature = outline(self.tree, _kind)
+        first: dict[int, int] = {}  # an array that is passed twice is one input, so that `a is b` holds
+        arrays = [id(x) for x in leaves(self.tree) if type(x) is np.ndarray]
+        self.signature = outline(self.tree, _kind), *[first.setdefault(x, i) for i, x in enumerate(arrays)]
         self.tensors = list({id(x): x for x in leaves(self.tree) if isinstance(x, Tensor)}.values())
 
     def fixed(self) -> list[tuple[str, Any]]:
@@ -70,7 +72,14 @@ class Arguments:
         return fixed + [("a key in an argument", key) for key in _keys(self.tree)]
 
     def with_inputs(self, replace: Callable[[Any], Any]) -> tuple[tuple[Any, ...], dict[str, Any]]:
-        return map_leaves(lambda x: replace(x) if is_input(x) else x, self.tree)  # type: ignore[no-any-return]
+        arrays: dict[int, Any] = {}
+
+        def replaced(x: Any) -> Any:
+            if type(x) is np.ndarray and is_input(x):
+                return arrays[id(x)] if id(x) in arrays else arrays.setdefault(id(x), replace(x))
+            return replace(x) if is_input(x) else x
+
+        return map_leaves(replaced, self.tree)  # type: ignore[no-any-return]
 
     def matcher(self, free: dict[int, str]) -> tuple[Source, list[str]]:
         """Code that returns MISS for an unlike call, and the expressions for the inputs.
@@ -78,6 +87,8 @@ class Arguments:
         `free` has a variable's name for the id of each Tensor whose place another one may take.
         """
         source, inputs, met = Source("a"), [], set()
+        arrays: dict[int, str] = {}
+        alike: dict[Hashable, list[str]] = {}  # only arrays of one shape and dtype could be the same
 
         def require(template: str, *objects: Any) -> None:
             source.add(f"if not ({template}): return MISS", *objects)
@@ -109,7 +120,12 @@ class Arguments:
                 require(f"type({free[id(x)]} := {v}) is {{}}", type(x))
             elif not is_input(x):
                 require(f"{v} is {{0}} or {{1}}({v}, {{0}})", x, same)
+            elif id(x) in arrays:
+                require(f"{v} is {arrays[id(x)]}_")
             elif type(x) is np.ndarray:
+                arrays[id(x)] = v
+                alike.setdefault((x.shape, x.dtype), []).append(f"{v}_")
+                source.add(f"{v}_ = {v}")  # as it was passed, for it may be copied
                 require(
                     f"type({v}) is {{}} and {v}.shape == {x.shape} and {v}.dtype == {{}}", type(x), x.dtype
                 )
@@ -129,4 +145,9 @@ class Arguments:
         unpack(args, "args")
         if kwargs:
             match("kwargs", kwargs)
+        for names in alike.values():
+            if len(names) == 2:
+                require(" is not ".join(names))
+            elif len(names) > 2:
+                require(f"len({{{{{', '.join(f'id({v})' for v in names)}}}}}) == {len(names)}")
         return source, inputs

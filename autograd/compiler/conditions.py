@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..tree import leaves_with_paths, map_leaves
+from ..tree import is_dataclass, leaves_with_paths, map_leaves
 from .source import Source, identity, same
 
 MAX_PINNED_ITEMS = 8  # a longer container is tested as a whole
@@ -57,6 +57,8 @@ def _equal_only_if_same(x: Any, depth: int = 3) -> bool:
     if type(x) in (list, dict):
         items = x.values() if type(x) is dict else x
         return depth > 0 and all(_equal_only_if_same(item, depth - 1) for item in items)
+    if is_dataclass(x):  # whose attributes are guarded one by one
+        return False
     return x is None or type(x) is str or inspect.getattr_static(type(x), "__eq__") is object.__eq__
 
 

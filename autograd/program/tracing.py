@@ -350,7 +350,7 @@ class Traced(Writable):
     def __class__(self) -> type:
         """So that `isinstance(x, float)` in the user's code takes the branch that it takes eagerly."""
         package = sys._getframe(1).f_globals.get("__name__", "").partition(".")[0]
-        return Traced if package == "numpy" or is_ours(package) else type(self.value)
+        return Traced if package in ("numpy", "scipy") or is_ours(package) else type(self.value)
 
     def __invert__(self) -> Any:
         return -1 - self if self.step.weak else super().__invert__()

@@ -2,24 +2,35 @@
 
 from __future__ import annotations
 
+import dis
 import functools
+import itertools
 import pickle
 import random
 import sys
 from collections import deque
 from collections.abc import Callable
-from types import FunctionType, MethodType, ModuleType
+from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 import numpy as np
 
 from ..libraries import LIBRARIES
-from ..ops import Operand
-from ..reflection import ABSENT, names_in, owner, variables
+from ..ops import Op, Operand
+from ..reflection import ABSENT, names_in, nested_code, owner, variables
 from ..values import same_bits
 
 MAX_WATCHED_ENTRIES = 2**16  # of one array or container; comparing a larger one would cost more than the call
+_DRAWING = {"random", "rvs", "sample"}  # names by which code uses the global generators
+_GENERATORS = ("default_rng", "RandomState", "Random")
 _WRAPPED = ("__wrapped__", "__func__", "__self__", "func", "args", "keywords")
+
+
+@functools.lru_cache(maxsize=4096)
+def _makes_unseeded_generator(outer: CodeType) -> bool:
+    steps = [step for code in nested_code(outer) for step in dis.get_instructions(code)]
+    pairs = itertools.pairwise([step for step in steps if step.opname != "PUSH_NULL"])
+    return any(a.argval in _GENERATORS and "CALL" in b.opname and b.arg == 0 for a, b in pairs)
 
 
 def _items(x: Any) -> list[object]:
@@ -50,7 +61,7 @@ class Effects:
         pending: list[tuple[str, Any]] = [("an argument", root)]
         seen: set[int] = set()
         for label, x in pending:  # it grows as it goes
-            if id(x) not in seen and not isinstance(x, Operand | float | int | str | None):
+            if id(x) not in seen and not isinstance(x, Op | Operand | float | int | str | None):
                 seen.add(id(x))
                 pending += self._function(x) if type(x) is FunctionType else self._object(label, x)
 
@@ -69,8 +80,10 @@ class Effects:
         for module in [v.value for v in found if isinstance(v.value, ModuleType)]:
             if owner(module.__name__) == "user":
                 reached += [(name, vars(module).get(name)) for name in names.attributes]
-        if "random" in names.attributes + names.globals:
+        if not _DRAWING.isdisjoint(names.attributes + names.globals):
             reached += [("np.random", np.random.rand), ("random", random.random)]
+        if _makes_unseeded_generator(f.__code__) and f.__name__ != "__init__":
+            self.watch("the random numbers of a generator without a seed", lambda: True, lambda: None)
         return reached
 
     def _watch_item(self, key: str, table: dict[str, object], old: object) -> None:

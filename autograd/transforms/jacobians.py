@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from ..mode import MODE
 from ..ops import Value
 from ..tree import rebuild
 from ..values import DType, Shape
@@ -17,7 +18,7 @@ from .runs import Argnums, Function, Run, handed_out, in_dtype, join, matching, 
 from .staging import Kind, Untraceable, stage
 
 MAX_BATCH_BYTES = 2**24  # of the values that one batch of passes holds at a time
-MAX_SINGLE_PASSES = 3  # these are quicker one by one than traced and batched
+MAX_SINGLE_PASSES = 10  # eagerly, tracing a pass and running it as a batch takes as long as these
 
 
 def _on_units(linear: Callable[[Value], Value], shape: Shape, dtype: DType) -> Value:
@@ -30,7 +31,7 @@ def _on_units(linear: Callable[[Value], Value], shape: Shape, dtype: DType) -> V
     def one_by_one() -> Value:
         return np.stack([linear(units(i, 1)[0]) for i in range(count)])
 
-    if count <= MAX_SINGLE_PASSES:
+    if count <= (1 if MODE.get().tracer else MAX_SINGLE_PASSES):
         return one_by_one()
     try:
         staged = stage(linear, [units(0, 1)[0]], [Kind()])

@@ -7,15 +7,16 @@ from typing import Any
 
 import numpy as np
 
-from ..ops import Op, Value
+from ..ops import Op, Operand, Value
 from ..ops.results import pack, unpack
 from ..ops.shape import cast
 from ..program.loop import Body
 from ..program.steps import Step
-from ..program.tracing import innermost, weakened
+from ..program.tracing import innermost, is_data, weakened
 from ..safety.state import peek
+from ..tree import leaves_with_paths, with_numbers
 from .derivatives import grad
-from .staging import Kind, Untraceable, plain, stage
+from .staging import Kind, Untraceable, as_array, own, plain, stage
 
 # From the carries and a row of each x, to the next carries and any tree of ys.
 Round = Callable[[Sequence[Value], Sequence[Value]], tuple[list[Value], Any]]
@@ -50,6 +51,33 @@ def loop(
     staged.run_checks(out[len(staged.kinds) :])
     out[:n] = [weakened(peek(x)) if step.weak else x for x, step in zip(out[:n], source.outputs)]
     return staged.rebuilt(out)  # type: ignore[no-any-return]
+
+
+def unrolled(
+    one_round: Round, init: Sequence[Value], xs: Sequence[Value], length: int, reverse: bool
+) -> tuple[list[Value], Any]:
+    """As `loop`, round by round. Each gets values of its own, which it may write to."""
+    carries, first, ys = list(init), None, list[list[Value]]()
+    for i in range(length)[:: -1 if reverse else 1]:
+        carries, y = one_round(carries, [own(x[i]) for x in xs])
+        first = first if ys else y
+        ys.append(list(map(own, matched("y", first, y))))
+        carries = list(map(own, carries))
+    return carries, with_numbers(first, map(np.stack, zip(*ys[:: -1 if reverse else 1])))
+
+
+def matched(what: str, first: Any, now: Any) -> list[Value]:
+    """The numbers in `now`, which must be nested and shaped as `first` is, in the order of `first`."""
+    old, new = dict(leaves_with_paths(first, what)), dict(leaves_with_paths(now, what))
+    if old.keys() != new.keys():
+        raise TypeError(f"scan's {what} must stay nested in one way, but was {list(old)} and is {list(new)}")
+    for path, x in new.items():
+        if not (x is None or is_data(x) or isinstance(x, Operand)):
+            x = new[path] = as_array(x)
+        before, after = (None if y is None else np.shape(y) for y in (old[path], x))
+        if before != after:
+            raise ValueError(f"scan's {path} must keep its shape, but went from {before} to {after}")
+    return [new[path] for path, x in old.items() if x is not None]
 
 
 def _dtype(x: Value) -> np.dtype[Any]:

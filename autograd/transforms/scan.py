@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 
 from ..mode import MODE
-from ..ops import Operand, Value
+from ..ops import Value
 from ..program.tracing import is_data
 from ..scopes import mark, scope
 from ..tree import leaves_with_paths, map_leaves, numbers, with_numbers
-from .loop import loop
-from .staging import Untraceable, as_array, own
+from .loop import loop, matched, unrolled
+from .staging import Untraceable, as_array, own, warn_of_loop
 
 Step = Callable[[Any, Any], tuple[Any, Any]]
 
@@ -38,28 +38,24 @@ def scan(
         if not isinstance(out, tuple | list) or len(out) != 2:
             raise TypeError("scan's step must return a pair, (carry, y), where y may be None")
         scope(out, "scan", start)
-        return _matched("carry", init, out[0]), out[1]
+        return matched("carry", init, out[0]), out[1]
 
-    if MODE.get().tracer and length > 1:
-        try:
-            carries, ys = loop(one_round, numbers(init), numbers(xs), length, bool(reverse), step)
-            return with_numbers(init, map(own, carries)), map_leaves(own, ys)
-        except Untraceable as reason:
-            reason.warn("scan is unrolled", length)
     if not length:  # one round on zeros shows what the ys would look like
         rows = [np.zeros(x.shape[1:], x.dtype)[()] for x in numbers(xs)]
         with np.errstate(all="ignore"):
             y = one_round(list(map(own, numbers(init))), rows)[1]
         return init, with_numbers(y, [np.stack([x])[:0] for x in numbers(y)])
-
-    carries, sliced, first, ys = numbers(init), numbers(xs), None, []
-    for i in range(length)[:: -1 if reverse else 1]:
-        carries, y = one_round(carries, [own(x[i]) for x in sliced])
-        first = first if ys else y
-        ys.append(list(map(own, _matched("y", first, y))))
-        carries = list(map(own, carries))
-    stacks = map(np.stack, zip(*ys[:: -1 if reverse else 1]))
-    return with_numbers(init, carries), with_numbers(first, stacks)
+    reason = None
+    if MODE.get().tracer and length > 1:
+        try:
+            carries, ys = loop(one_round, numbers(init), numbers(xs), length, bool(reverse), step)
+            return with_numbers(init, map(own, carries)), map_leaves(own, ys)
+        except Untraceable as error:
+            reason = str(error)
+    carries, ys = unrolled(one_round, numbers(init), numbers(xs), length, reverse)
+    if reason:
+        warn_of_loop("scan is unrolled", length, reason)
+    return with_numbers(init, carries), ys
 
 
 def _length(xs: Any, length: int | None) -> int:
@@ -75,17 +71,3 @@ def _length(xs: Any, length: int | None) -> int:
         sizes = ", ".join(f"{n} for {name}" for name, n in found.items())
         raise ValueError(f"scan needs one number of rounds, 0 or more, but has {sizes}")
     return min(found.values())
-
-
-def _matched(what: str, first: Any, now: Any) -> list[Value]:
-    """The numbers in `now`, which must be nested and shaped as `first` is, in the order of `first`."""
-    old, new = dict(leaves_with_paths(first, what)), dict(leaves_with_paths(now, what))
-    if old.keys() != new.keys():
-        raise TypeError(f"scan's {what} must stay nested in one way, but was {list(old)} and is {list(new)}")
-    for path, x in new.items():
-        if not (x is None or is_data(x) or isinstance(x, Operand)):
-            x = new[path] = as_array(x)
-        before, after = (None if y is None else np.shape(y) for y in (old[path], x))
-        if before != after:
-            raise ValueError(f"scan's {path} must keep its shape, but went from {before} to {after}")
-    return [new[path] for path, x in old.items() if x is not None]

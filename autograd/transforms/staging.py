@@ -32,14 +32,14 @@ from .effects import Effects
 MAX_QUIET_CALLS = 8  # a plain loop of no more rounds than this is not worth a warning
 
 
-class Untraceable(Exception):
+class Untraceable(RuntimeError):
     """One trace cannot stand for every call of the function. What the attempt changed has been put back."""
 
-    def warn(self, what: str, calls: int) -> None:
-        if calls > MAX_QUIET_CALLS:
-            warnings.warn(
-                f"{what}, which is slow, since one trace cannot stand for all: {self}", stacklevel=3
-            )
+
+def warn_of_loop(what: str, calls: int, reason: str) -> None:
+    """For when the plain loop has worked. If it fails too, its error says more."""
+    if calls > MAX_QUIET_CALLS:
+        warnings.warn(f"{what}, which is slow, since one trace cannot stand for all: {reason}", stacklevel=3)
 
 
 def is_tracked(x: object) -> bool:
@@ -173,16 +173,20 @@ def stage(
     tracer.effects.watch_python(reaching)
     inputs = [trace.unique(INPUT, (), form_of(x)) for x in examples]
     args: list[Any] = [Traced(trace, step, x) for step, x in zip(inputs, examples)]
-    args = [Tensor.of(x, leaf(x, kind.is_tracked)) if kind.is_tensor else x for x, kind in zip(args, kinds)]
-    variables = [x.node for x, kind in zip(args, kinds) if kind.is_tracked]
+    # Leaves that the function never sees: it gets results of them, which it may write to.
+    sources = {i: Tensor(args[i], requires_grad=True) for i, kind in enumerate(kinds) if kind.is_tracked}
+    variables = {x.node: inputs[i] for i, x in sources.items()}
     try:
         with using(tracer=tracer, saving_all=True):
-            result = with_variables(variables if differentiating() else [], f, *args)
+            args = [+sources[i] if i in sources else kinds[i].given_to(x) for i, x in enumerate(args)]
+            result = with_variables(list(variables) if differentiating() else [], f, *args)
             results = [_number(x) for x in leaves(result) if x is not None]
             for x in results:
                 peek(x)  # a view may have to catch up with its base
         with using(tracer=tracer.outer):
             changed = tracer.effects.changed()
+        if any(x.cell.grad is not None for x in sources.values()):
+            changed = "a .grad"
         if changed or trace.failure:
             trace.refuse(f"it changes {changed}" if changed else f"it catches {trace.failure}")
         if not trace.refusal:
@@ -210,8 +214,8 @@ def _number(x: object) -> Value:
 class _Merger:
     """Writes the trace out again, with each node that passes a gradient on in place of its step."""
 
-    def __init__(self, trace: InnerTrace, inputs: list[Step], variables: list[Node]) -> None:
-        self.trace, self.inputs, self.variables = trace, inputs, set(variables)
+    def __init__(self, trace: InnerTrace, inputs: list[Step], variables: dict[Node, Step]) -> None:
+        self.trace, self.inputs, self.variables = trace, inputs, variables
         self.program = Program(AS_WRITTEN)
         self.values: dict[Step, Step] = {}  # for each step of the trace, one that passes no gradient on
         self.nodes: dict[Node, Step] = {}
@@ -280,7 +284,7 @@ class _Merger:
 
     def _add_nodes(self, step: Step, nodes: list[Node], inputs: dict[Step, Step]) -> None:
         for node in nodes:
-            if node.sources is not node.inputs:
+            if node.sources is not node.inputs or node.op is positive:
                 new = self.nodes[node.sources[0]]
             elif node.op and node.saved:
                 args = [
@@ -293,7 +297,7 @@ class _Merger:
                 else:
                     new = self.program.add(node.op, tuple(args), node.params, *step.form)
             elif node in self.variables:
-                new = inputs[step]
+                new = inputs[self.variables[node]]
             else:  # the variable of an inner derivative, which has finished
                 new = self.values.get(step) or inputs.get(step) or self._copy(step)
                 new = self.program.add(constant, (new,), {}, *step.form)

@@ -15,7 +15,7 @@ from ..safety.state import peek
 from ..tree import children, is_container, leaves, leaves_with_paths, numbers, rebuild, with_numbers
 from .batching import Batch, run_batched, stacked
 from .derivatives import Transformed
-from .staging import Kind, Staged, Untraceable, as_array, own, plain, stage
+from .staging import Kind, Staged, Untraceable, as_array, own, plain, stage, warn_of_loop
 
 Function = Callable[..., Any]
 _VARIES = "vmap's out_axes is None for a result that depends on the example: give it an axis"
@@ -67,12 +67,13 @@ class Mapped(Transformed):
                     lambda *a, p=places: call(p, a), examples, list(map(Kind.of, inputs)), reaching
                 )
             except Untraceable as error:
-                reason = Untraceable(str(error))
+                reason = str(error)
             else:
                 return self._at_once(staged, inputs, len(batches), size)
-        reason.warn("vmap calls the function once per example", size)
         rows = [[own(x[i]) for x in batches.values()] for i in range(size)]
-        return self._stack([_snapshot(call(list(batches), row)) for row in rows])
+        result = self._stack([_snapshot(call(list(batches), row)) for row in rows])
+        warn_of_loop("vmap calls the function once per example", size, reason)
+        return result
 
     def _at_once(self, staged: Staged, inputs: list[Value], batched: int, size: int) -> Any:
         values = staged.inputs(inputs)

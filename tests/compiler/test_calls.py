@@ -1,6 +1,7 @@
 """Arguments and results."""
 
 from collections import OrderedDict, namedtuple
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
@@ -384,3 +385,25 @@ def test_a_tangent_or_a_seed_may_be_an_input(native, alike):
 def test_a_primitive_takes_text_and_none_beside_an_input(native):
     rounded = primitive(lambda x, how, fallback: getattr(np, how, fallback)(x))
     assert native(lambda x: rounded(x, "floor", None), 0.5)(2.5) == 2
+
+
+@pytest.mark.parametrize("count", [2, 3])
+def test_an_array_that_is_passed_twice_is_one_object(count):
+    f = jit(lambda a, *others: a + sum(b is a for b in others) + others[-1])
+    a, b, c = np.arange(12.0).reshape(3, 4)[:, ::2]
+    for _ in range(4):
+        np.testing.assert_array_equal(f(*[a, b, c][-count:]), [a, b, c][-count] + c)
+        np.testing.assert_array_equal(f(*[a, b][: count - 1], a), 2 * a + 1)
+
+
+def test_a_dataclass_in_a_named_list_is_guarded():
+    @dataclass(eq=False)
+    class Layer:
+        scale: float
+
+    layers = [Layer(2.0)]
+    f = jit(lambda x: layers[0].scale * x)
+    assert [f(1.0) for _ in range(4)] == [2.0] * 4
+    assert len(f.programs.entries) == 1
+    layers[0].scale = 3.0
+    assert f(1.0) == 3.0

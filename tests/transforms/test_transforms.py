@@ -7,7 +7,19 @@ import numpy as np
 import pytest
 from scipy import optimize, special
 
-from autograd import Tensor, grad, hessian, jacobian, jit, jvp, no_grad, primitive, value_and_grad, vjp
+from autograd import (
+    Tensor,
+    elementwise_grad,
+    grad,
+    hessian,
+    jacobian,
+    jit,
+    jvp,
+    no_grad,
+    primitive,
+    value_and_grad,
+    vjp,
+)
 from autograd.ops import OPS
 from tests.shared.common import T, close
 
@@ -167,3 +179,23 @@ MISTAKES = {
 def test_mistakes_are_explained(message):
     with pytest.raises((TypeError, ValueError, RuntimeError), match=message):
         MISTAKES[message]()
+
+
+def test_aux_is_handed_back_and_an_outer_derivative_sees_it():
+    def f(x, w):
+        return w * x**2, {"product": w * x, "note": "text"}
+
+    aux = {"product": 6.0, "note": "text"}
+    assert grad(f, has_aux=True)(3.0, 2.0) == (12.0, aux)
+    assert value_and_grad(f, has_aux=True)(3.0, 2.0) == ((18.0, aux), 12.0)
+    assert hessian(f, has_aux=True)(3.0, 2.0) == (4.0, aux)
+    assert vjp(f, 3.0, 2.0, has_aux=True)[2] == aux
+    assert type(grad(f, has_aux=True)(3.0, 2.0)[1]["product"]) is np.float64
+    assert grad(lambda w: grad(f, has_aux=True)(3.0, w)[1]["product"])(2.0) == 3.0
+    with pytest.raises(TypeError, match="must return a pair"):
+        grad(np.sin, has_aux=True)(1.0)
+
+
+def test_elementwise_grad():
+    x = np.linspace(-1, 1, 6).reshape(2, 3)
+    np.testing.assert_allclose(elementwise_grad(elementwise_grad(np.sin))(x), -np.sin(x))

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import nn
-from autograd import Tensor, grad, hessian, jacobian, jit, jvp, no_grad, primitive, vmap
+from autograd import Tensor, derive, grad, hessian, jacobian, jit, jvp, no_grad, primitive, scan, vmap
 from autograd.extend import read
 from autograd.transforms import jacobians
 from tests.compiler.conftest import assert_alike
@@ -178,6 +178,24 @@ def test_what_one_trace_cannot_stand_for_is_looped_with_a_warning(i):
     assert_alike(found, by_loop(impure()[i])(many))
 
 
+def test_backward_inside_reaches_the_argument():
+    x = T(X)
+    vmap(lambda row: (row**2).sum().backward())(x)
+    assert_alike(x.grad, 2 * X)
+
+
+def test_unseeded_random_numbers_differ_between_examples():
+    for draw in (lambda: np.random.default_rng().random(), lambda: np.random.rand()):
+        assert len(set(vmap(lambda x, draw=draw: x * draw())(np.ones(5)))) == 5
+
+
+def test_formulas_and_pictures_read_a_batched_loop(traced_once):
+    w = T(0.5, name="w")
+    with traced_once():
+        out = vmap(lambda x: scan(lambda c, t: (np.sin(c * t * w), None), 1.0, x)[0])(X).sum()
+    assert "cos" in str(derive(out))
+
+
 def test_a_value_that_is_smuggled_out_cannot_be_used():
     class Box:
         pass
@@ -188,7 +206,7 @@ def test_a_value_that_is_smuggled_out_cannot_be_used():
 
 
 @pytest.mark.parametrize("budget", [1, 3000, 2**24])
-@pytest.mark.parametrize("outputs", [7, 30])
+@pytest.mark.parametrize("outputs", [12, 30])
 def test_a_jacobian_in_batches_of_any_size(budget, outputs, monkeypatch):
     monkeypatch.setattr(jacobians, "MAX_BATCH_BYTES", budget)
     A, x, calls = RNG.normal(size=(outputs, 11)), RNG.normal(size=11), []

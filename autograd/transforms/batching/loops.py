@@ -6,11 +6,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from ...mode import MODE
 from ...ops import Value
 from ...ops.shape import cast
 from ...program.steps import Step
-from ..loop import SCAN, loop
-from ..staging import plain
+from ..loop import SCAN, loop, unrolled
+from ..staging import is_tracked, plain
 from .general import Batch, Results, rule, run_batched, stacked
 
 
@@ -37,11 +38,17 @@ def _scan(step: Step, size: int, *args: Value) -> Value:
 
     init = [stacked(x, size) if flag else x for x, flag in zip(args[:n], flags)]
     xs = [np.swapaxes(x.value, 0, 1) if type(x) is Batch else x for x in args[n:m]]
-    carries, ys = loop(one_round, init, xs, step.params["length"], step.params["reverse"])
+    # A graph that is kept has plain steps, which pictures and formulas can read.
+    run = unrolled if not MODE.get().tracer and any(map(is_tracked, map(_value, args))) else loop
+    carries, ys = run(one_round, init, xs, step.params["length"], step.params["reverse"])
     carries = [Batch(x) if flag else _strong(x) for x, flag in zip(carries, flags)]
     return Results(
         [*carries, *[Batch(np.swapaxes(y, 0, 1)) if flag else y for y, flag in zip(ys, flags[m:])]]
     )
+
+
+def _value(x: Value) -> Value:
+    return x.value if type(x) is Batch else x
 
 
 def _strong(x: Value) -> Value:

@@ -25,6 +25,7 @@ def cause(found: Survey, entry: Entry, sizes: set[int]) -> str | None:
         in_arrangement(found),
         _symmetry(found),
         _transposed_jacobian(found),
+        _transposed_upstream(found),
         _other_input(found),
         in_sums(found),
         _shares(found, entry),
@@ -77,6 +78,15 @@ def _transposed_jacobian(found: Survey) -> Iterator[str]:
         slopes = along_direction(problem, _direction(found, problem.upstream), STEPS)
         if found.fits(slopes.best.value[found.members]):
             yield "a missing transpose: the rule multiplies g by the Jacobian, and not by its transpose"
+
+
+def _transposed_upstream(found: Survey) -> Iterator[str]:
+    """If the rule is right for the transpose of `g`, it has left one out, or reshaped in its place."""
+    problem, shape = found.problem, found.problem.outputs.slots[0].shape
+    if len(problem.outputs.slots) == 1 and len(shape) == 2 and min(shape) > 1:
+        for g in (problem.upstream.reshape(shape).T, problem.upstream.reshape(shape[::-1]).T):
+            if found.fits(found.right, problem.pull(g.ravel())[found.span][found.members]):
+                yield "a missing transpose: the rule is right if g is transposed first"
 
 
 def _other_input(found: Survey) -> Iterator[str]:

@@ -67,7 +67,10 @@ def in_values(found: Comparison, sizes: Collection[int]) -> Iterator[str]:
     if not np.isfinite(given).all():
         yield "the rule gives NaN or infinity, but the derivative is finite: look for 0/0 or an overflow"
     if not found.gradient.any():
-        yield "the gradient is all zeros: a term is missing, or the graph is cut (.data, .item(), .detach())"
+        yield (
+            "the gradient is all zeros: a term is missing, a mask lets nothing through, or the graph is cut "
+            "(.data, .item(), .detach())"
+        )
     if not (scaled := found.factor()):
         return
     factor, doubt = scaled

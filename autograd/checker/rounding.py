@@ -104,12 +104,15 @@ def stair_height(curve: Curve, distances: Array, level: Curve, share: float, kno
         if high is None:
             return 0.0, 0.0, 0.0
         low = distances[distances < high].max(initial=start)
+        gaps = []
         for _ in range(44):
-            if abs(size(high) - size(low)) < max(level(high) / 256, known):
+            gaps.append(abs(size(high) - size(low)))
+            if gaps[-1] < max(level(high) / 256, known):
                 return high, size(high), 0.0
             middle = (low + high) / 2
             low, high = (low, middle) if size(middle) > level(middle) else (middle, high)
-        return high, size(high), abs(curve(high) - curve(low))
+        steep = gaps[-1] < gaps[-9] / 32  # a stair keeps its height, however closely one looks
+        return high, size(high), 0.0 if steep else abs(curve(high) - curve(low))
 
     place, rise, jump = crossing(level, 0.0)
     if not jump:

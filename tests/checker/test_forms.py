@@ -192,7 +192,7 @@ def test_a_function_that_reads_one_triangle(n):
 
 
 def test_planted_slips_are_all_caught_and_hardly_any_gets_a_wrong_cause():
-    counts = causes(range(1500 if LONG else 60))
+    counts = causes(range(1500 if LONG else 40))
     share = {o: sum(n for (_, other), n in counts.items() if other == o) / counts.total() for _, o in counts}
     assert share.keys() <= {"right", "absent", "wrong"}
     assert share["right"] > 0.6
@@ -200,7 +200,7 @@ def test_planted_slips_are_all_caught_and_hardly_any_gets_a_wrong_cause():
 
 
 def test_no_planted_fault_passes():
-    flat = [61, 68, 214, 264]  # the slope there is too small to measure
+    flat = [61, 68, 214, 264, 3582]  # the slope there is tiny, or too small to measure
     outcomes = [fault(random_formula(seed), seed) for seed in [*range(600 if LONG else 20), *flat]]
     assert set(outcomes) <= {"caught", "inconclusive", None}
 

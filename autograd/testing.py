@@ -17,7 +17,7 @@ try:
     from hypothesis import strategies as st
     from hypothesis.extra import numpy as hnp
 except ImportError as error:
-    raise ImportError("autograd.testing needs Hypothesis: pip install 'chainrule[testing]'") from error
+    raise ImportError("autograd.testing needs Hypothesis: pip install hypothesis") from error
 
 __all__ = ["arrays", "broadcastable_shapes", "broadcastable_tensors", "shapes", "tensors"]
 

@@ -4,6 +4,9 @@ import importlib
 import sys
 from typing import TYPE_CHECKING, Any
 
+from . import installation  # noqa: F401  # first, to say why if `autograd` is not ours
+
+# isort: split
 from autograd.extend import register_library
 
 from . import init, randomness, schedules

@@ -15,7 +15,7 @@ try:
     from sklearn.utils.validation import check_is_fitted, validate_data
 except ImportError as error:
     raise ImportError(
-        "nn.sklearn needs scikit-learn 1.6 or later: pip install 'chainrule[sklearn]'"
+        "nn.sklearn needs scikit-learn 1.6 or later: pip install --upgrade scikit-learn"
     ) from error
 
 from .functions import log_softmax

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from types import MethodType
 from typing import Any, ParamSpec, Protocol, TypeVar, cast
 
+from .backend.machine import load_llvm
 from .calling import MISS
 from .programs import Programs
 
@@ -22,6 +23,7 @@ class Compiled:
     __slots__ = ("__dict__", "__weakref__", "programs")
 
     def __init__(self, function: Function) -> None:
+        load_llvm()
         self.programs = Programs(function)
         functools.update_wrapper(self, function, updated=())
 

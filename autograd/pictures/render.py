@@ -12,8 +12,6 @@ import tempfile
 import threading
 from collections.abc import Iterator
 
-import pygraphviz
-
 from .palette import COLOURS
 
 FONT = "Arial,Liberation Sans,Helvetica,sans-serif"  # the first three have the same widths
@@ -26,6 +24,13 @@ _GRAPHVIZ = threading.Lock()  # it keeps its state in globals
 
 
 def render(dot: str, format: str, **attributes: str) -> bytes:
+    try:
+        import pygraphviz
+    except ImportError as error:
+        raise ImportError(
+            "SVG, PNG, PDF and HTML pictures need pygraphviz: pip install pygraphviz. Where it has no wheel, "
+            'as on Windows on Arm and in Pyodide, use .dot or .save("graph.dot"), which any Graphviz can draw.'
+        ) from error
     with _GRAPHVIZ, _without_font_warnings():
         graph = pygraphviz.AGraph(string=dot)
         graph.graph_attr.update(attributes)

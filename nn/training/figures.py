@@ -9,7 +9,7 @@ try:
     from matplotlib import pyplot
     from matplotlib.figure import Figure
 except ImportError as error:
-    raise ImportError("plotting needs Matplotlib: pip install 'chainrule[plot]'") from error
+    raise ImportError("plotting needs Matplotlib: pip install matplotlib") from error
 
 
 class ShownOnce(Figure):

@@ -64,7 +64,12 @@ class Stepper:
         wanted = [compiling_pays(epochs * full, size, shapes), compiling_pays(epochs, short, shapes)]
         wanted = wanted if jit is None else [jit, jit]
         self.compiled = wanted[0] and (full > 0 or wanted[1])
-        compiled = autograd.jit(self.eager) if self.compiled else self.eager
+        try:
+            compiled = autograd.jit(self.eager) if self.compiled else self.eager
+        except ImportError as missing:  # some platforms have no llvmlite
+            if jit:
+                raise
+            compiled, self.compiled, self.refusal = self.eager, False, str(missing)
         self.full, self.short = compiled, compiled if wanted[1] else self.eager
 
     def epoch(self, order: Any) -> tuple[float, float | None]:

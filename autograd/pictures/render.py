@@ -29,7 +29,7 @@ def render(dot: str, format: str, **attributes: str) -> bytes:
     except ImportError as error:
         raise ImportError(
             "SVG, PNG, PDF and HTML pictures need pygraphviz: pip install pygraphviz. Where it has no wheel, "
-            'as on Windows on Arm and in Pyodide, use .dot or .save("graph.dot"), which any Graphviz can draw.'
+            'as on Windows on Arm and in Pyodide, use .dot or .save("graph.dot"), which Graphviz can draw.'
         ) from error
     with _GRAPHVIZ, _without_font_warnings():
         graph = pygraphviz.AGraph(string=dot)

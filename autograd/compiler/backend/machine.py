@@ -18,8 +18,8 @@ def load_llvm() -> Any:
         import llvmlite.binding as llvm
     except ImportError as error:
         raise ImportError(
-            "jit needs llvmlite: pip install llvmlite. Where it has no wheel, as in Pyodide and on Intel Macs "
-            "with Python 3.14, call the function without jit, which gives the same results."
+            "jit needs llvmlite: pip install llvmlite. Where it has no wheel, as in Pyodide and on Intel "
+            "Macs with Python 3.14, call the function without jit, which gives the same results."
         ) from error
     return llvm
 

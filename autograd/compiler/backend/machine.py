@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import functools
-import re
 import weakref
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from . import llvm15
 from .ir import Kernel
 
 
@@ -51,16 +51,16 @@ def _close(*resources: Any) -> None:
         resource.close()
 
 
-def _without_splats(text: str) -> str:
-    """LLVM 15 has no `splat (double 1.0)`. Write out as many lanes as the last type before it has."""
-    lanes = 0
-
-    def written_out(match: re.Match[str]) -> str:
-        nonlocal lanes
-        lanes = int(match["lanes"] or lanes)
-        return f"<{', '.join([match['element']] * lanes)}>" if match["element"] else match[0]
-
-    return re.sub(r"<(?P<lanes>\d+) x |splat \((?P<element>[^)]+)\)", written_out, text)
+def _parse(machine: Any, text: str) -> tuple[Any, Any]:
+    llvm = load_llvm()
+    context = llvm.create_context()
+    module = llvm.parse_assembly(text, context)
+    module.verify()
+    # Kernels are written as vector code already, so all that is left is to put variables in registers.
+    passes = llvm.create_new_module_pass_manager()
+    passes.add_sroa_pass()
+    passes.run(module, llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options()))
+    return module, context
 
 
 class Module:
@@ -70,19 +70,9 @@ class Module:
         llvm, features = load_llvm(), _features().flatten()
         target = llvm.Target.from_triple(llvm.get_process_triple())
         machine = target.create_target_machine(llvm.get_host_cpu_name(), features, opt=1, jit=True)
-        text, old = "\n".join(parts), llvm.llvm_version_info < (16,)
-        # LLVM 15, in the llvmlite that Colab's numba needs, knows `ptr` only in a context that asks for it.
-        context = llvm.ContextRef(llvm.ffi.lib.LLVMPY_ContextCreate(True)) if old else llvm.create_context()
-        module = llvm.parse_assembly(_without_splats(text) if old else text, context)
-        module.triple, module.data_layout = machine.triple, str(machine.target_data)
-        module.verify()
-        # Kernels are written as vector code already, so all that is left is to put variables in registers.
-        passes = llvm.create_module_pass_manager() if old else llvm.create_new_module_pass_manager()
-        passes.add_sroa_pass()
-        if old:
-            passes.run(module)
-        else:
-            passes.run(module, llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options()))
+        header = [f'target triple = "{machine.triple}"', f'target datalayout = "{machine.target_data}"']
+        text, old = "\n".join([*header, *parts]), llvm.llvm_version_info < (16,)
+        module, context = llvm15.parse(llvm, text) if old else _parse(machine, text)
         self._engine = llvm.create_mcjit_compiler(module, machine)
         self._engine.finalize_object()
         # The engine must go before its context, and the garbage collector keeps no order.

@@ -15,7 +15,8 @@ def _requirement() -> str:
         if origin := json.loads(installed.read_text("direct_url.json") or "{}"):
             if vcs := origin.get("vcs_info"):
                 return f'"{vcs["vcs"]}+{origin["url"]}@{vcs["commit_id"]}"'
-            return "--editable " * origin.get("dir_info", {}).get("editable", False) + f'"{origin["url"]}"'
+            option = "--editable " if origin.get("dir_info", {}).get("editable") else ""
+            return f'{option}"{origin["url"]}"'
     return "path/to/clone"
 
 

@@ -89,5 +89,5 @@ def test_plot(blobs, tmp_path):
 def test_a_missing_extra_is_named(blobs, monkeypatch):
     monkeypatch.setitem(sys.modules, "matplotlib", None)
     monkeypatch.delitem(sys.modules, "nn.training.figures", raising=False)
-    with pytest.raises(ImportError, match=r"chainrule\[plot\]"):
+    with pytest.raises(ImportError, match="pip install matplotlib"):
         nn.fit(nn.MLP([4, 3]), *blobs, epochs=1).plot()

@@ -162,14 +162,16 @@ class MultiheadAttention(Layer):
         masks = self._masks(key_padding_mask, attn_mask, (*q.shape[:-1], k.shape[-2]))
         scores = _scores(self, q, k, masks, is_causal)
         weights = _softmax(scores)
-        for letter, x in zip("QKVSP", (q, k, v, scores, weights)):
+        kept = self.dropout(weights) if self.dropout.p else weights
+        heads = kept @ v
+        joined = np.moveaxis(heads, -2, positions).reshape(inputs[0].shape)
+        out = self.out_proj(joined)
+        for letter, x in zip("QKVSPOAZ", (q, k, v, scores, weights, heads, joined, out)):
             if isinstance(x, Tensor):
-                x.name = f"{letter}{self._layer}"
-        weights = self.dropout(weights) if self.dropout.p else weights
-        out = self.out_proj(np.moveaxis(weights @ v, -2, positions).reshape(inputs[0].shape))
+                x.name = f"{letter}{self._layer + (x is out)}"  # out_proj is the next layer
         if not need_weights:
             return out, None
-        return out, weights.mean(-3) if average_attn_weights else weights
+        return out, kept.mean(-3) if average_attn_weights else kept
 
     def _project(self, inputs: list[Any]) -> list[Any]:
         parts = [slice(i * self.embed_dim, (i + 1) * self.embed_dim) for i in range(3)]

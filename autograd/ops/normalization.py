@@ -4,13 +4,11 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Callable
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from ..fast.kernels import total
-from ..fast.slabs import in_slabs
 from .base import Value, define
 
 Axes = tuple[int, ...]
@@ -45,7 +43,8 @@ def moments(x: Value, axis: Axes) -> tuple[Value, Value]:
     return mean, _mean(centred, axis, centred)
 
 
-def _normalize(x: Value, axis: Axes, eps: float) -> Value:
+def _normalize(x: Value, axis: Axes | int, eps: float) -> Value:
+    axis = normalize_axis_tuple(axis, x.ndim)
     centred = x - _mean(x, axis)
     return centred / np.sqrt(_mean(centred, axis, centred) + eps)
 
@@ -54,14 +53,5 @@ def _normalize_rule(g: Value, xhat: Value, x: Value, axis: Axes, eps: float) -> 
     return (g - _mean(g, axis) - xhat * _mean(g, axis, xhat)) / np.sqrt(moments(x, axis)[1] + eps)
 
 
-def _in_slabs(function: Callable[..., Value]) -> Callable[..., Value]:
-    def run(*arrays: Value, axis: Axes | int, eps: float) -> Value:
-        axis = normalize_axis_tuple(axis, arrays[0].ndim)
-        free = [i for i, n in enumerate(arrays[0].shape) if i not in axis and n > 1]
-        return (in_slabs(function, free[0]) if free else function)(*arrays, axis=axis, eps=eps)
-
-    return run
-
-
 # (x - mean) / sqrt(variance + eps), over the axes in `axis`.
-normalize = define("normalize", _in_slabs(_normalize), _in_slabs(_normalize_rule), composite=True)
+normalize = define("normalize", _normalize, _normalize_rule, composite=True)

@@ -2,17 +2,14 @@
 
 from __future__ import annotations
 
-import functools
 import math
 from typing import Any
 
 import numpy as np
 
-from ..fast.slabs import in_slabs
+from ..fast.slabs import by_example
 from .base import NOTHING, Op, Value, define
 from .windows import Sizes, output_size, taps
-
-_by_example = functools.partial(in_slabs, axis=0)
 
 
 def _filled(x: Value, size: Sizes, fill: float, dtype: Any = None) -> Value:
@@ -26,17 +23,17 @@ def _pooled(ufunc: np.ufunc, start: float, x: Value, window: dict[str, Any]) -> 
     return out
 
 
-@_by_example
+@by_example
 def _sum_pool(x: Value, **window: Any) -> Value:
     return _pooled(np.add, 0, x, window)
 
 
-@_by_example
+@by_example
 def _max_pool(x: Value, **window: Any) -> Value:
     return _pooled(np.maximum, -np.inf, x, window)
 
 
-@_by_example
+@by_example
 def _sum_unpool(y: Value, size: Sizes, **window: Any) -> Value:
     out = _filled(y, size, 0)
     for outputs, inputs in taps(size, **window):
@@ -44,7 +41,7 @@ def _sum_unpool(y: Value, size: Sizes, **window: Any) -> Value:
     return out
 
 
-@_by_example
+@by_example
 def _pool_argmax(x: Value, top: Value, **window: Any) -> Value:
     count = math.prod(window["kernel"])
     dtype = np.min_scalar_type(count).type
@@ -62,7 +59,7 @@ def _only(keep: Value, x: Value) -> Value:
     return (x.view(f"i{x.itemsize}") * keep).view(x.dtype)
 
 
-@_by_example
+@by_example
 def _max_unpool(y: Value, places: Value, size: Sizes, **window: Any) -> Value:
     out = _filled(y, size, 0)
     for place, (outputs, inputs) in enumerate(taps(size, **window)):
@@ -70,7 +67,7 @@ def _max_unpool(y: Value, places: Value, size: Sizes, **window: Any) -> Value:
     return out
 
 
-@_by_example
+@by_example
 def _pool_take(x: Value, places: Value, **window: Any) -> Value:
     out = np.zeros(places.shape, x.dtype)
     for place, (outputs, inputs) in enumerate(taps(x.shape[2:], **window)):

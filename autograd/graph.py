@@ -73,9 +73,6 @@ class Node:
         """The value, or None if it was large and has been released."""
         return self.value.array() if isinstance(self.value, Form) else self.value
 
-    def as_written(self) -> tuple[Op | None, tuple[Node, ...], Params]:
-        return self.op, self.inputs, self.params
-
 
 def ancestors(roots: Iterable[Node], inputs_of: Callable[[Node], Iterable[Node]]) -> list[Node]:
     """The roots and all that they came from, oldest first."""

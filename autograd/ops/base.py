@@ -41,6 +41,10 @@ class Recorder:
         """This result of a function of `args`, made so that a write to it does not reach them."""
         return self
 
+    def _ordered_as(self, other: Value) -> Any:
+        """This new array, in the order in memory of `other`, which decides what a reshape shares."""
+        return self
+
     def _is_contiguous(self) -> bool:
         return True
 

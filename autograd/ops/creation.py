@@ -20,9 +20,15 @@ def _like(a: Value, fill_value: Value, dtype: Any = None, *, shape: Any = None) 
     return full_like(a, fill=fill_value, shape=shape, dtype=dtype)
 
 
-implements(np.full_like)(_like)
-implements(np.zeros_like, np.empty_like)(lambda a, dtype=None, *, shape=None: _like(a, 0, dtype, shape=shape))
-implements(np.ones_like)(lambda a, dtype=None, *, shape=None: _like(a, 1, dtype, shape=shape))
+@implements(np.full_like)
+def _full_like(a: Value, fill_value: Value, dtype: Any = None, *, shape: Any = None) -> Value:
+    return _like(a, fill_value, dtype, shape=shape)._ordered_as(a)
+
+
+implements(np.zeros_like, np.empty_like)(
+    lambda a, dtype=None, *, shape=None: _full_like(a, 0, dtype, shape=shape)
+)
+implements(np.ones_like)(lambda a, dtype=None, *, shape=None: _full_like(a, 1, dtype, shape=shape))
 
 
 def stacked(data: Any) -> Value:

@@ -26,7 +26,23 @@ ceil = elementwise(np.ceil, zero)
 rint = elementwise(np.rint, zero)
 trunc = elementwise(np.trunc, zero)
 rounded = define("round", lambda x, decimals: np.round(x, decimals), zero, kind="elementwise")
-absolute = elementwise(np.absolute, lambda g, out, x: g * np.sign(x), symbol="abs")
+
+
+def _absolute_rule(g: Value, out: Value, x: Value) -> Value:
+    return signed(g, x) if getattr(g, "requires_grad", False) else g * np.sign(x)
+
+
+# Where x and a varying g are both 0, a smooth function goes through the kink, as cos(abs(x)) does. Its second
+# derivative is not the 0 that the kink's slope would make of it.
+signed = define(
+    "signed",
+    lambda g, x: g * np.sign(x),
+    lambda u, out, g, x: u * np.sign(x),
+    lambda u, out, g, x: np.where((x == 0) & (g == 0) & (u != 0), np.nan, 0),
+    kind="elementwise",
+    composite=True,
+)
+absolute = elementwise(np.absolute, _absolute_rule, symbol="abs")
 fabs = elementwise(np.fabs, *absolute.rules)
 copysign = elementwise(np.copysign, lambda g, out, x, y: g * np.sign(x) * np.sign(out), zero)
 

@@ -35,6 +35,8 @@ def split_index(key: Any) -> tuple[Index, list[Value]]:
         elif part is None or part is ... or isinstance(part, (int, np.integer, np.bool_)):
             index.append(part)
         else:
+            if type(part) is list and recorder_among(part) is not None:  # as in `A[[k, pivot]]`
+                part = np.stack(part)
             array: Value = part if isinstance(part, Recorder) else np.asarray(part)
             if array.size == 0 and isinstance(part, list | tuple):
                 array = array.astype(np.intp)

@@ -31,7 +31,11 @@ _UFUNC_METHODS: dict[tuple[np.ufunc, str], Callable[..., Any]] = {
 
 
 def _unary(op: Op) -> Callable[[Any], Any]:
-    return lambda self: self._apply(op, (self,), NO_PARAMS)
+    def method(self: Operand) -> Any:
+        return self._apply(op, (self,), NO_PARAMS)
+
+    method.__name__, method.__qualname__ = op.name, f"Tensor.{op.name}"
+    return method
 
 
 def _binary(op: Op) -> Callable[[Any, Any], Any]:
@@ -50,6 +54,7 @@ def _method(function: Callable[..., Any]) -> Callable[..., Any]:
             return self.__array_function__(function, (), (self, *args), kwargs)
         return ours(self) if function in SHARING else ours(self)._unshared((self,))
 
+    method.__name__, method.__qualname__ = function.__name__, f"Tensor.{function.__name__}"
     return method
 
 
@@ -115,6 +120,9 @@ class Operand(Recorder):
                 if _fits(ours, args, kwargs):
                     raise
                 refuse_keywords(function.__name__, kwargs)
+                if isinstance(target := kwargs.get("out"), Operand):
+                    others = {key: x for key, x in kwargs.items() if key != "out"}
+                    return _stored(function.__name__, function(*args, **others), target)
                 first, settings = _by_name(function, args, kwargs)
                 if _fits(ours, first, settings):
                     return self.__array_function__(function, types, first, settings)
@@ -303,7 +311,10 @@ def _write_result(what: str, ufunc: np.ufunc, method: str, target: Value, args: 
         return target._become(target.at[args[1]].add(args[2] if ufunc is np.add else np.negative(args[2])))
     if method != "__call__" or len(settings) > 1 or ufunc.nout > 1:
         raise TypeError(f"{what} cannot write into a Tensor with these arguments: write t[...] = its result")
-    out = ufunc(*args)
+    return _stored(what, ufunc(*args), target)
+
+
+def _stored(what: str, out: Value, target: Value) -> Any:
     if not np.can_cast(out.dtype, target.dtype, "same_kind"):
         raise TypeError(f"{what} cannot store {out.dtype} in {target.dtype}")
     target[...] = out

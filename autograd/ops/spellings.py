@@ -21,6 +21,7 @@ ATTRIBUTES = {
     "dim": "t.ndim",
     "double": "t.astype(np.float64)",
     "expand": "np.broadcast_to(t, shape)",
+    "flat": "t.reshape(-1)",
     "float": "t.astype(np.float32)",
     "gather": "np.take_along_axis(t, indices, axis)",
     "grad_fn": "draw(t), to see the graph",

@@ -6,7 +6,10 @@ it came from the root, so it can be made again from the new value, and a write t
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import dis
+import operator
+import sys
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -15,7 +18,7 @@ import numpy as np
 from . import arithmetic, linalg, logic
 from .arranging import windows
 from .base import Op, Params, Value, implements
-from .indexing import getitem
+from .indexing import ARRAY, getitem, join_index
 from .operand import Operand
 from .selection import diagonal
 from .shape import as_array, broadcast_to, cast, reshape, transpose
@@ -23,22 +26,24 @@ from .updates import At
 
 # The operations that may give a view, each with what NumPy does to an array.
 VIEWS: dict[Op, Callable[..., Value]] = {
-    getitem: lambda x, index: x[index],
+    getitem: lambda x, index: x[tuple([0 if part is ARRAY else part for part in index])],
     reshape: reshape.forward,
     transpose: transpose.forward,
     windows: windows.forward,
     broadcast_to: np.broadcast_to,
     diagonal: lambda x, offset: x.diagonal(offset, -2, -1),
 }
+_TRUTHS = frozenset({bool, np.bool_})
 
 
 @dataclass(slots=True, eq=False)
 class View:
-    """`op(base, **params)`, where the base is the view `before`, or else `root`."""
+    """`op(base, *numbers, **params)`, where the base is the view `before`, or else `root`."""
 
     root: Any
     before: View | None
     op: Op
+    numbers: Sequence[Value]  # the parts of an index that were computed, as by argmax
     params: Params
 
     def steps(self) -> list[View]:
@@ -49,16 +54,39 @@ class View:
 
     def of(self, root: Value) -> Value:
         for step in self.steps():
-            root = step.op(root, **step.params)
+            root = step.op(root, *step.numbers, **step.params)
         return root
 
 
-def link(out: Writable, op: Op, base: Writable, params: Params) -> None:
-    """Make `out`, which is `op(base, **params)`, a view of `base` if it is one in NumPy."""
+def link(out: Writable, op: Op, args: Sequence[Value], params: Params) -> None:
+    """Make `out`, which is `op(*args, **params)`, a view of the first of `args` if it is one in NumPy."""
+    base, numbers = args[0], args[1:]
+    if numbers and not (isinstance(base, type(out)) and all(map(_is_integer, numbers))):
+        return
     if op is reshape and not _reshapes_in_place(base, out.shape):
         return
+    if op is getitem and not _TRUTHS.isdisjoint(map(type, params["index"])):
+        return
     before = base._view
-    out._follow(View(before.root if before else base, before, op, params))
+    out._follow(View(before.root if before else base, before, op, numbers, params))
+
+
+def _is_integer(x: Value) -> bool:
+    return isinstance(x, Writable) and x.dtype.kind in "iu" and not x._changes_in_place()
+
+
+def _same(these: Sequence[Value], those: Sequence[Value]) -> bool:
+    return all(map(operator.is_, these, those))
+
+
+def _refuse_shuffling() -> None:
+    """np.random's shuffle swaps the rows of what is not an array as Python would, which loses one."""
+    frame = sys._getframe(2)
+    if (
+        "shuffle" in frame.f_code.co_names
+        and dis.opname[frame.f_code.co_code[frame.f_lasti]] != "STORE_SUBSCR"
+    ):
+        raise TypeError("np.random cannot shuffle a Tensor in place: write t[rng.permutation(len(t))]")
 
 
 def _in_memory(x: Writable) -> Value:
@@ -137,8 +165,10 @@ class Writable(Operand):
         is_part = (
             view and view.op is getitem and view.before is self._view and (view.before or view.root is self)
         )
-        if view and is_part and view.params["index"] == at.index:
+        if view and is_part and view.params["index"] == at.index and _same(view.numbers, at.arrays):
             return  # the end of `x[i] += v`, which has been written through the view
+        if is_part:
+            _refuse_shuffling()
         if self.dtype.kind != "f" and (value := as_array(value)).dtype.kind == "f":
             if getattr(value, "requires_grad", False):
                 raise TypeError(
@@ -162,7 +192,7 @@ class Writable(Operand):
             value, at, root = at.set(value) if at else value, None, view.root
             base = view.before.of(root) if view.before else root
             if view.op is getitem:
-                at = At(base, view.params["index"])
+                at = At(base, join_index(view.params["index"], iter(view.numbers)))
             elif view.op is reshape:
                 value = value.reshape(base.shape)
             elif view.op is transpose:
@@ -182,6 +212,11 @@ class Writable(Operand):
             self._follow(None)
         return self
 
+    def _ordered_as(self, other: Value) -> Any:
+        if len(self.shape) > 1 and self.shape == other.shape and isinstance(other, Writable):
+            self._lay_out(other._layout())
+        return self
+
     def _is_contiguous(self) -> bool:
         return not self.shape or bool(_in_memory(self).flags.c_contiguous)
 
@@ -194,6 +229,10 @@ class Writable(Operand):
 
     def _alias(self) -> Self:
         return +self  # type: ignore[no-any-return]
+
+    def sort(self, axis: int = -1) -> None:
+        """Sort in place."""
+        self[...] = np.sort(self, axis)
 
     def fill(self, value: Value) -> None:
         """Set every entry, in place."""

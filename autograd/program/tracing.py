@@ -268,8 +268,8 @@ class Traced(Writable):
         return self._linked(out, op, args, params)
 
     def _linked(self, out: Value, op: Op, args: Sequence[Value], params: Params) -> Value:
-        if op in VIEWS and len(args) == 1 and out.shape:
-            link(out, op, self, params)
+        if op in VIEWS and out.shape:
+            link(out, op, args, params)
         return out
 
     def _hand_over(self, op: Op, args: Sequence[Value], params: Params) -> Any:

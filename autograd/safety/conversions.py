@@ -72,7 +72,8 @@ class Convertible(Stateful):
         return self._escaped().tolist()
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
-        instead = "np.stack([t, u]) to join Tensors, df.to_numpy() @ t for df @ t, or t.data for the array"
+        instead = "np.stack([t, u]) to join Tensors, np.zeros(n, like=t) for an array to fill, "
+        instead += "df.to_numpy() @ t for df @ t, or t.data for the array"
         return np.array(self._converted("converting to an array", instead), dtype)
 
     def __float__(self) -> float:

@@ -38,6 +38,7 @@ Apply = Callable[[Op, Sequence[object], Params], "Tensor"]
 # nodes, so that a running total does not grow for ever.
 HISTORY = 300
 GRAPH = HISTORY // 3  # what a graph with gradients counts for, as it may keep much more alive
+GRAPH_OF_MASK = HISTORY // 16  # less, since one mask may join many comparisons
 WORTH_SHOWING = 4096  # entries: for pictures, a value up to this size is saved even if no rule needs it
 SMALL_WRITTEN = 64  # entries: each version of a larger array that is filled bit by bit is let go
 WRITES = (setitem, IN_PLACE)
@@ -75,9 +76,9 @@ class _Remembered(Node):
 
 def constant(value: Array, op: Op, inputs: tuple[Node, ...], params: Params) -> Node:
     """The node of a result that needs no gradient."""
-    history = 0
+    history, graph = 0, GRAPH_OF_MASK if value.dtype.kind == "b" and op.kind == "elementwise" else GRAPH
     for source in inputs:
-        history += GRAPH if source.requires_grad else source.history + 1 if type(source) is _Remembered else 1
+        history += graph if source.requires_grad else source.history + 1 if type(source) is _Remembered else 1
     longest = HISTORY if op.kind == "elementwise" or op is full_like else GRAPH - 1
     if not MODE.get().recording or history > longest:
         return Node(value, False, None, (), NO_PARAMS)
@@ -135,11 +136,11 @@ def follow_up(out: Tensor, op: Op, args: Sequence[Value], params: Params) -> Non
     elif op is field:
         if x.dtype.itemsize > 8 * SMALL and type(x.cell.node.value) is not Form:
             x.cell.node.value = Form(x.cell.held)
-    elif len(args) == 1 and cell.held.shape:
-        link(out, op, x, params)
-        if op is getitem and _keeps_too_much(cell.held, x.cell.node):
+    elif cell.held.shape:
+        link(out, op, args, params)
+        if op is getitem and cell.source and _keeps_too_much(cell.held, x.cell.node):
             cell.held = cell.node.value = cell.held.copy("K")
-            cell.node.saved = cell.node.saved and (cell.held, x.cell.held)
+            cell.node.saved = cell.node.saved and (cell.held, *cell.node.saved[1:])
 
 
 def _keeps_too_much(part: Array, base: Node) -> bool:

@@ -15,8 +15,9 @@ import numpy as np
 from ..ops import Op, Value
 from ..ops.activations import log_softmax, sigmoid, softmax
 from ..ops.arithmetic import multiply, power, square
-from ..ops.functions import log, log1p
+from ..ops.functions import LN2, LN10, log, log1p, log2, log10
 from ..ops.likelihood import log_loss, logit_loss
+from ..ops.logic import where
 from ..ops.norms import hypot, norm
 from ..ops.reductions import total
 from ..ops.statistics import std, var
@@ -60,6 +61,16 @@ def log_of_softmax(a: Tensor) -> Found | None:
     return None
 
 
+def in_base(size: float) -> Callable[[Tensor], Found | None]:
+    """The same for another logarithm; `size` is the natural one of its base."""
+
+    def log_of_probability(a: Tensor) -> Found | None:
+        found = log_of_sigmoid(a) or log_of_softmax(a)
+        return found and found._replace(result=found.result / size)
+
+    return log_of_probability
+
+
 def log_loss_of_sigmoid(a: Tensor, y: Value) -> Found | None:
     if (trail := trail_of(a)) and trail.origin is sigmoid and not trail.negated:
         y = frozen(y, a)
@@ -99,6 +110,15 @@ def even_power_of_kink(x: Tensor, n: Value) -> Found | None:
     return Found(out if n == 2 and type(n) in (int, float) else out ** (n // 2), [x, n], [_back(0, trail)])
 
 
+def high_power_of_kink(x: Tensor, n: Value) -> Found | None:
+    """Above the second, a power is flat at 0 to second order, so the kink can be left out there."""
+    is_number: bool = np.isscalar(n)
+    if not _kink(x) or not is_number or not n > 2:
+        return None
+    plain = frozen(x, x)
+    return Found(where(plain == 0, 0, plain**n), [x, n], [])
+
+
 def product_of_like_kinks(x: Tensor, y: Tensor) -> Found | None:
     """As in `0.5 * r * r`."""
     if not ((a := _kink(x)) and (b := _kink(y)) and a.origin is b.origin and a.params == b.params):
@@ -111,9 +131,11 @@ def product_of_like_kinks(x: Tensor, y: Tensor) -> Found | None:
 
 SHORTCUTS: dict[Op, list[Callable[..., Found | None]]] = {
     log: [log_of_sigmoid, log_of_softmax],
+    log2: [in_base(LN2)],
+    log10: [in_base(LN10)],
     log1p: [log1p_of_minus_sigmoid],
     log_loss: [log_loss_of_sigmoid],
     square: [square_of_kink],
-    power: [even_power_of_kink],
+    power: [even_power_of_kink, high_power_of_kink],
     multiply: [product_of_like_kinks],
 }

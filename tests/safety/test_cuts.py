@@ -72,6 +72,8 @@ SMOOTH = {
     "rows": (lambda x: np.sum(norm(np.stack([x, 2 * x]), axis=1)[::-1] ** 2), 10 * np.eye(2)),
     "abs": (lambda x: np.sum(abs(x) ** 2), 2 * np.eye(2)),
     "fourth": (lambda x: np.sum(abs(x) ** 4) + norm(x) ** 4, np.zeros((2, 2))),
+    "cube": (lambda x: np.sum(abs(x) ** 3) + norm(x) ** 2.5, np.zeros((2, 2))),
+    "penalty": (lambda x: np.sum(abs(x) * [0, 1]), np.zeros((2, 2))),
     "hypot": (lambda x: np.hypot(x[0], x[1]) ** 2, 2 * np.eye(2)),
     "std": (lambda x: np.std(x) ** 2, [[0.5, -0.5], [-0.5, 0.5]]),
     "bump": (lambda x: np.exp(-(norm(x) ** 2)), -2 * np.eye(2)),
@@ -86,7 +88,17 @@ def test_a_smooth_function_through_a_kink(f, expected):
     close(slope, [(f(X + h) - f(X - h)) / 2e-6 for h in 1e-6 * np.eye(2)], 1e-7)
 
 
-@pytest.mark.parametrize("f", [norm, np.std, lambda x: np.cos(norm(x)), lambda x: norm(x, 3)])
+@pytest.mark.parametrize(
+    "f",
+    [
+        norm,
+        np.std,
+        lambda x: np.cos(norm(x)),
+        lambda x: norm(x, 3),
+        lambda x: np.cos(abs(x)).sum(),
+        lambda x: abs(x) @ abs(x),
+    ],
+)
 def test_a_norm_has_no_second_derivative_at_zero(f):
     with np.errstate(all="ignore"):
         assert np.isnan(hessian(f)(np.zeros(2))).any()
@@ -110,6 +122,7 @@ ONE_MINUS = {
     "ones": lambda a: np.log(np.ones(1) - a),
     "ones_like": lambda a: np.log(np.ones_like(a) - a),
     "astype": lambda a: np.log(1 - a.astype(float)),
+    "bits": lambda a: np.log2(1 - a) * math.log(2),
     "sum": lambda a: np.log(-a + 1.0),
     "turned": lambda a: np.log(-(a - 1)),
 }

@@ -30,6 +30,8 @@ DERIVED = [
     lambda a, rng: a[any_index(rng, a.shape, False)],
     lambda a, rng: a[any_index(rng, a.shape, True)],
     lambda a, rng: a.T,
+    lambda a, rng: a[np.argmax(a.reshape(len(a), -1)[:, 0] + rng.normal(size=len(a)))],
+    lambda a, rng: np.ones_like(a),
     lambda a, rng: a.reshape(-1),
     lambda a, rng: a.reshape(a.shape[::-1]),
     lambda a, rng: a.ravel(),
@@ -282,3 +284,37 @@ def test_a_view_follows_its_base_under_jit(view):
     compiled = jit(f)
     for n in range(4):
         close(compiled(np.eye(2) * n), f(np.eye(2) * n))
+
+
+def eliminate(A):
+    """The determinant, by Gaussian elimination in place."""
+    A = A * 1
+    for k in range(len(A) - 1):
+        p = k + np.argmax(abs(A[k:, k]))
+        A[[k, p]] = A[[p, k]]
+        A[k + 1 :] -= np.outer(A[k + 1 :, k] / A[k, k], A[k])
+    return abs(np.prod(np.diag(A)))
+
+
+def test_pivoting_works_in_place_and_under_jit():
+    compiled, rng = jit(grad(eliminate)), np.random.default_rng(0)
+    for _ in range(5):
+        A = rng.normal(size=(3, 3))
+        close(compiled(A), abs(np.linalg.det(A)) * np.linalg.inv(A).T, 1e-9)
+
+
+def test_numpys_other_ways_to_write():
+    t = Tensor([3.0, -1, 2])
+    view = t[1:]
+    assert np.clip(t, 0, 2.5, out=t) is t
+    t.sort()
+    assert view.tolist() == [2, 2.5]
+
+
+@pytest.mark.filterwarnings("ignore:you are shuffling")
+def test_a_shuffle_that_would_lose_rows_is_refused():
+    t = Tensor(np.arange(8.0).reshape(4, 2))
+    with pytest.raises(TypeError, match="permutation"):
+        np.random.default_rng(0).shuffle(t)
+    t[0] = t[1]
+    assert t[:, 0].tolist() == [2, 2, 4, 6]

@@ -372,3 +372,4 @@ row(
     real(2, 3),
     reference=lambda z: special.softmax(z, 1),
 )
+row("signed", OPS["signed"], real(3), real(3), reference=lambda g, x: g * np.sign(x))

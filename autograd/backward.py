@@ -15,8 +15,8 @@ from .values import Array
 def backward(root: Node, seed: Array, retain_graph: bool) -> None:
     """Find the gradient of all that `root` depends on, given its own, which is usually 1."""
     nodes = needing_gradients(root)
-    found = sweep(nodes, seed, careful(shares))  # `careful` is `shares`, with rare cases seen to first
-    deliver(found, retain_graph)  # puts each gradient in its Tensor's `.grad`
+    found = sweep(nodes, seed, careful(shares))  # `careful` skips the leaves, and sees to rare cases
+    deliver(found, retain_graph)  # for each leaf, `node.owner().grad += g`
 
 
 def needing_gradients(root: Node, first: int = 0) -> list[Node]:
@@ -33,14 +33,14 @@ def needing_gradients(root: Node, first: int = 0) -> list[Node]:
     return nodes
 
 
-@quick_sweep
+@quick_sweep  # usually a copy runs that does scalars without calling `shares`
 def sweep(nodes: list[Node], seed: Array, shares: Shares) -> Iterator[tuple[Node, Array]]:
     """Yield each of `nodes` with its gradient, from the last, whose gradient is `seed`, to the first.
 
     A value that is used several times gets a share from each use, and its gradient is their sum. Going
     from young to old, every use of a node is met before the node itself, so the sum is whole by then.
     """
-    grads: Gradients = dict.fromkeys(nodes)
+    grads: Gradients = dict.fromkeys(nodes)  # the sum of each node's shares so far
     if nodes:
         grads[nodes[-1]] = seed
     for node in reversed(nodes):
@@ -53,7 +53,10 @@ def sweep(nodes: list[Node], seed: Array, shares: Shares) -> Iterator[tuple[Node
 
 
 def shares(node: Node, g: Array, wanted: Gradients) -> list[tuple[Node, Array]]:
-    """The chain rule: each input's rule turns `g`, the gradient of the result, into that input's share."""
+    """The chain rule: each input's rule turns `g`, the gradient of the result, into that input's share.
+
+    Only the inputs in `wanted` need one.
+    """
     assert node.op and node.saved is not None
     found = []
     for i, source in enumerate(node.inputs):

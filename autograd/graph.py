@@ -52,7 +52,7 @@ class Node:
         self.saved = saved  # (result, *input values), for the rules; the backward pass lets go of them
         self.sources = inputs  # where its gradient goes: to its inputs, unless a stabler formula takes over
         self.order = tick()  # a node is always younger than its inputs
-        self.grad: Array | Lazy | None = None  # from the latest backward pass
+        self.grad: Array | Lazy | None = None  # from the latest backward pass; a leaf's Tensor adds them up
         self.owner: Callable[[], object] | None = None  # weakly, the Tensor or array that it stands for
 
         # For pictures and messages

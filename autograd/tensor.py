@@ -21,18 +21,18 @@ from .values import Array, one_like
 
 @guarded  # adds clear errors, stabler formulas, and views that follow their base
 def apply(op: Op, args: Sequence[object], params: Params) -> Tensor:
-    """Carry out `op`, and record the step. Every operator and NumPy function comes here: see ops/."""
-    values, inputs, requires_grad = operands(op, args)
+    """Carry out `op`, and record the step. `w * x` is `apply(multiply, (w, x), {})`, and so on."""
+    values, inputs, requires_grad = operands(op, args)  # each argument's value and node
     value = run(op, values, params)  # op.forward(*values, **params)
     if requires_grad:
         node = Node(value, True, op, inputs, params, (value, *values))
     else:
-        node = constant(value, op, inputs, params)
+        node = constant(value, op, inputs, params)  # a node too, but no gradient will flow to it
     return Tensor.of(value, node)
 
 
-@quick_steps
-class Tensor(Convertible):
+@quick_steps  # the usual cases take a quicker copy of `apply`, which is tested against it
+class Tensor(Convertible):  # which brings the operators, the methods and NumPy's functions
     """A number or an array that records how it is used, so that `backward()` can find gradients."""
 
     __slots__ = ()
@@ -51,7 +51,7 @@ class Tensor(Convertible):
     def of(value: Array, node: Node) -> Tensor:
         """A Tensor for a step that has been recorded."""
         out = object.__new__(Tensor)
-        out.cell = ValueCell(value, node)
+        out.cell = ValueCell(value, node)  # all that a Tensor holds: its value, its node and its `.grad`
         return out
 
     @np.errstate(all="ignore")  # a branch that is not taken may hold anything

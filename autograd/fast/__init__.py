@@ -1,1 +1,1 @@
-"""What makes eager mode quick. It changes no result, and the tests compare it with the plain way."""
+"""What makes eager mode quick. It changes results by rounding at most, which the tests check."""

@@ -99,7 +99,7 @@ def _apply(tensor: type[Any], plain: recording.Apply) -> recording.Apply:
         if op in VIEWS:
             recording.follow_up(out, op, args, params)
         if (size := value.size) > recording.WORTH_SHOWING or largest > recording.WORTH_SHOWING:
-            recording.let_go(out, node, op)
+            recording.release_unneeded(out, node, op)
         elif size > recording.SMALL:
             node.value, node.owner = Form(cell.held), weakref.ref(out)
         return out

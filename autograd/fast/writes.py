@@ -68,7 +68,7 @@ class _GivenUp(Recorder):
 
 
 def draft_rules(node: Node, g: Array | Draft) -> Sequence[Rule]:
-    """The rules of a `setitem` node, for plain values. They are worked out here, as one spoils `g`."""
+    """The rules of a `setitem` node, for plain values. Both run now, as the second changes `g` in place."""
     assert node.saved
     array, base = g.array if isinstance(g, Draft) else np.array(g), node.inputs[0]
     piece = np.array(setitem.rules[1](array, *node.saved, **node.params))[()]

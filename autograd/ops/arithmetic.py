@@ -1,6 +1,7 @@
 """Arithmetic. Each rule turns `g`, the gradient of the result, into the gradient of one input.
 
-`out` is the result, and `x` and `y` are the inputs. `saves` says which of their values the rules use.
+`out` is the result, and `x` and `y` are the inputs. `saves` only saves memory: it says which of
+their values the rules use, for all rules or for each.
 """
 
 import operator
@@ -8,7 +9,7 @@ import operator
 import numpy as np
 
 from ..fast import kernels
-from .base import EVERYTHING, INPUTS, NOTHING, RESULT, THE_OTHER, Op, Value, define, elementwise, zero
+from .base import EVERYTHING, FIRST, INPUTS, NOTHING, RESULT, SECOND, Op, Value, define, elementwise, zero
 
 add = elementwise(
     np.add,
@@ -32,7 +33,7 @@ multiply = elementwise(
     lambda g, out, x, y: g * x,
     forward=operator.mul,
     symbol="*",
-    saves=THE_OTHER,
+    saves=(SECOND, FIRST),
 )
 divide = elementwise(
     np.divide,
@@ -40,7 +41,7 @@ divide = elementwise(
     lambda g, out, x, y: -g * out / y,
     forward=operator.truediv,
     symbol="/",
-    saves=(THE_OTHER[0], EVERYTHING),
+    saves=(SECOND, EVERYTHING),
 )
 negative = elementwise(np.negative, lambda g, out, x: -g, forward=operator.neg, symbol="-", saves=NOTHING)
 positive = elementwise(np.positive, lambda g, out, x: g, forward=lambda x: x, symbol="+", saves=NOTHING)

@@ -21,7 +21,7 @@ NO_PARAMS: Params = {}
 
 # What an operation's rules need the values of, among (result, *inputs). Of the rest they get shape and dtype.
 EVERYTHING, NOTHING, RESULT, INPUTS = slice(None), slice(0), slice(1), slice(1, None)
-THE_OTHER = (slice(2, 3), slice(1, 2))  # for each of two rules, the input that is not its own
+FIRST, SECOND = slice(1, 2), slice(2, 3)  # of the inputs
 
 
 class Unsupported(TypeError):

@@ -17,7 +17,7 @@ import numpy as np
 
 from . import arithmetic, linalg, logic
 from .arranging import windows
-from .base import Op, Params, Value, implements
+from .base import NUMPY, Op, Params, Value, implements
 from .indexing import ARRAY, getitem, join_index
 from .operand import Operand
 from .selection import diagonal
@@ -232,7 +232,7 @@ class Writable(Operand):
 
     def sort(self, axis: int = -1) -> None:
         """Sort in place."""
-        self[...] = np.sort(self, axis)
+        self[...] = NUMPY[np.sort](self, axis)
 
     def fill(self, value: Value) -> None:
         """Set every entry, in place."""

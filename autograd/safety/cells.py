@@ -64,7 +64,7 @@ class ValueCell:
     def __init__(self, value: Array, node: Node) -> None:
         self.held: Value = value
         self.node = node
-        self.source: Source | None = None  # what may have changed the value since `node` was recorded
+        self.source: Refresher | None = None  # what may have changed the value since `node` was recorded
         self.trail: Trail | None = None  # for a stabler formula: see shortcuts.py
         self.grad: Array | Lazy | None = None
 
@@ -84,7 +84,7 @@ class ValueCell:
         self.held, self.source, self.trail = value, None, None
 
     def defer(self, value: Lazy) -> None:
-        """As `restart`, once someone looks."""
+        """Hold a value that is only worked out, and given a node, when it is next read."""
         self.held, self.source = value, PENDING
 
     def backup(self) -> Callable[[], None]:
@@ -106,7 +106,7 @@ class ValueCell:
         if not self.held.ndim:
             return self.held
         if self.source is None:
-            self.source = Source() if node.requires_grad and node.op else Snapshot()
+            self.source = Refresher() if node.requires_grad and node.op else Snapshot()
         if self.source.copy is None:
             self.source.copy = self.held.copy()
             if type(self.source) is not Snapshot:
@@ -128,7 +128,7 @@ class ValueCell:
         self.grad, self.node.grad = grad, None
 
 
-class Source:
+class Refresher:
     """Keeps a cell up to date with something outside it. This plain one only holds a read-only `.data`."""
 
     __slots__ = ("copy",)
@@ -140,7 +140,7 @@ class Source:
         pass
 
 
-class Snapshot(Source):
+class Snapshot(Refresher):
     """A leaf's `.data`, which its user may write to at any time."""
 
     __slots__ = ()
@@ -153,7 +153,7 @@ class Snapshot(Source):
             cell.source = None
 
 
-class _Pending(Source):
+class _Pending(Refresher):
     __slots__ = ()
 
     def refresh(self, cell: ValueCell) -> None:

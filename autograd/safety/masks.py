@@ -41,7 +41,7 @@ class Masked(Share):
         return _as_truth(force(self.mask))
 
 
-def heeding_mask(rule: Rule) -> Rule:
+def masked_rule(rule: Rule) -> Rule:
     """An elementwise rule that takes a mask after its other inputs, and gives 0 outside it."""
 
     def masked(*args: Value, **params: object) -> Value:

@@ -22,7 +22,7 @@ from ..ops.results import Fields, field
 from ..ops.updates import setitem
 from ..values import SMALL, Array, Form
 from .advice import released
-from .masks import Masked, heeding_mask, with_masks
+from .masks import Masked, masked_rule, with_masks
 from .state import Stateful
 
 Gradients = dict[Node, Array | None]  # the sum of each node's shares so far
@@ -110,7 +110,7 @@ def _unusual(
         rules, saved = [_returning(share) for share in op.joint(g, *saved, **node.params)], ()
     elif op.kind == "elementwise":
         if mask is not None and op is not where:
-            rules, saved = list(map(heeding_mask, rules)), (*saved, mask)
+            rules, saved = list(map(masked_rule, rules)), (*saved, mask)
         rules = in_blocks(rules, g, saved)
     twin = node
     if rules is not op.rules or saved is not node.saved:
@@ -153,13 +153,13 @@ def deliver(found: Iterable[tuple[Node, Value]], retain_graph: bool) -> None:
         if bypassed and node in bypassed:
             bypassed[node].append(g)
         elif type(node.value) is Form:
-            _leave(node, g)
+            _store_gradient(node, g)
         else:
             node.grad = g
         if not retain_graph:
             node.saved = None
     for node, parts in bypassed.items():
-        _leave(node, Thunk(_quietly, _total, parts))
+        _store_gradient(node, Thunk(_quietly, _total, parts))
         node.saved = node.saved if retain_graph else None
     with _accumulating:
         for node, g in leaves:  # last, so that a pass that fails changes none
@@ -169,8 +169,8 @@ def deliver(found: Iterable[tuple[Node, Value]], retain_graph: bool) -> None:
                 tensor.cell.grad = copy_of(g, "C") if old is None else old + g
 
 
-def _leave(node: Node, g: Value) -> None:
-    """On the node or, if large, with its Tensor if that is still held."""
+def _store_gradient(node: Node, g: Value) -> None:
+    """Store an intermediate's gradient on its node or, if large, with its Tensor if that is still held."""
     if type(node.value) is not Form:
         node.grad = g
     elif node.owner and isinstance(tensor := node.owner(), Stateful) and tensor.cell.node is node:

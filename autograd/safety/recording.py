@@ -37,8 +37,8 @@ Apply = Callable[[Op, Sequence[object], Params], "Tensor"]
 # Results that need no gradient keep a short history, for pictures and formulas. It is cut at this many
 # nodes, so that a running total does not grow for ever.
 HISTORY = 300
-GRAPH = HISTORY // 3  # what a graph with gradients counts for, as it may keep much more alive
-GRAPH_OF_MASK = HISTORY // 16  # less, since one mask may join many comparisons
+GRAPH_COST = HISTORY // 3  # what a graph with gradients counts for, as it may keep much more alive
+GRAPH_COST_IN_MASK = HISTORY // 16  # less, since one mask may join many comparisons
 WORTH_SHOWING = 4096  # entries: for pictures, a value up to this size is saved even if no rule needs it
 SMALL_WRITTEN = 64  # entries: each version of a larger array that is filled bit by bit is let go
 WRITES = (setitem, IN_PLACE)
@@ -76,10 +76,13 @@ class _Remembered(Node):
 
 def constant(value: Array, op: Op, inputs: tuple[Node, ...], params: Params) -> Node:
     """The node of a result that needs no gradient."""
-    history, graph = 0, GRAPH_OF_MASK if value.dtype.kind == "b" and op.kind == "elementwise" else GRAPH
+    history, graph = (
+        0,
+        GRAPH_COST_IN_MASK if value.dtype.kind == "b" and op.kind == "elementwise" else GRAPH_COST,
+    )
     for source in inputs:
         history += graph if source.requires_grad else source.history + 1 if type(source) is _Remembered else 1
-    longest = HISTORY if op.kind == "elementwise" or op is full_like else GRAPH - 1
+    longest = HISTORY if op.kind == "elementwise" or op is full_like else GRAPH_COST - 1
     if not MODE.get().recording or history > longest:
         return Node(value, False, None, (), NO_PARAMS)
     node = _Remembered(value, False, op, inputs, params)
@@ -107,7 +110,7 @@ def guarded(apply: Apply) -> Apply:
             follow_up(out, op, args, params)
         node = out.cell.node
         if node.value.size > SMALL or op in WRITES or (node.saved and type(node.inputs[0].value) is Form):
-            let_go(out, node, op)
+            release_unneeded(out, node, op)
         if MODE.get() is not USUAL and (watcher := MODE.get().watcher):
             values, inputs, _ = operands(op, args)
             watcher.forward(node, op, inputs, out.cell.held, values)
@@ -150,7 +153,7 @@ def _keeps_too_much(part: Array, base: Node) -> bool:
     return part.size <= SMALL or (base.op is setitem and 2 * part.size <= base.value.size)
 
 
-def let_go(out: Tensor, node: Node, op: Op) -> None:
+def release_unneeded(out: Tensor, node: Node, op: Op) -> None:
     """Have the node keep large values only as long as its rules need them."""
     value = out.cell.held
     filling = op in WRITES and node.inputs and 8 * getattr(node.inputs[1].value, "size", 1) < value.size

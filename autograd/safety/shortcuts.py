@@ -37,28 +37,31 @@ def _back(i: int, trail: Trail) -> tuple[int, ...]:
     return i, *trail.path[::-1]
 
 
-def _logits(trail: Trail, flipped: bool) -> Tensor:
-    """Of which the value, or one minus it, is the sigmoid."""
-    z = trail.replayed(lambda z: z)
-    return -z if flipped else z
+def _probability(x: Value, origin: Op, negated: bool = False) -> Trail | None:
+    trail = trail_of(x)
+    return trail if trail and trail.origin is origin and trail.negated == negated else None
+
+
+def _logits(trail: Trail) -> Tensor:
+    return trail.replayed(lambda z: z)
 
 
 def log_of_sigmoid(a: Tensor) -> Found | None:
-    if (trail := trail_of(a)) and trail.origin is sigmoid and not trail.negated:
-        return Found(-logit_loss(_logits(trail, False), 0 if trail.flipped else 1), [a], [_back(0, trail)])
-    return None
+    if not (trail := _probability(a, sigmoid)):
+        return None
+    return Found(-logit_loss(_logits(trail), 0 if trail.flipped else 1), [a], [_back(0, trail)])
 
 
 def log1p_of_minus_sigmoid(x: Tensor) -> Found | None:
-    if (trail := trail_of(x)) and trail.origin is sigmoid and trail.negated:
-        return Found(-logit_loss(_logits(trail, False), 1 if trail.flipped else 0), [x], [_back(0, trail)])
-    return None
+    if not (trail := _probability(x, sigmoid, negated=True)):
+        return None
+    return Found(-logit_loss(_logits(trail), 1 if trail.flipped else 0), [x], [_back(0, trail)])
 
 
 def log_of_softmax(a: Tensor) -> Found | None:
-    if (trail := trail_of(a)) and trail.origin is softmax and not trail.negated:
-        return Found(trail.replayed(log_softmax), [a], [_back(0, trail)])
-    return None
+    if not (trail := _probability(a, softmax)):
+        return None
+    return Found(trail.replayed(log_softmax), [a], [_back(0, trail)])
 
 
 def in_base(size: float) -> Callable[[Tensor], Found | None]:
@@ -72,10 +75,10 @@ def in_base(size: float) -> Callable[[Tensor], Found | None]:
 
 
 def log_loss_of_sigmoid(a: Tensor, y: Value) -> Found | None:
-    if (trail := trail_of(a)) and trail.origin is sigmoid and not trail.negated:
-        y = frozen(y, a)
-        return Found(logit_loss(_logits(trail, trail.flipped), y), [a, y], [_back(0, trail)])
-    return None
+    if not (trail := _probability(a, sigmoid)):
+        return None
+    z, y = _logits(trail), frozen(y, a)
+    return Found(logit_loss(-z if trail.flipped else z, y), [a, y], [_back(0, trail)])
 
 
 def _kink(x: Value) -> Trail | None:
@@ -113,10 +116,12 @@ def even_power_of_kink(x: Tensor, n: Value) -> Found | None:
 def high_power_of_kink(x: Tensor, n: Value) -> Found | None:
     """Above the second, a power is flat at 0 to second order, so the kink can be left out there."""
     is_number: bool = np.isscalar(n)
-    if not _kink(x) or not is_number or not n > 2:
+    if not (trail := _kink(x)) or not is_number or not n > 2:
         return None
-    plain = frozen(x, x)
-    return Found(where(plain == 0, 0, plain**n), [x, n], [])
+    if trail.origin.kind == "elementwise":  # so the mask of `where` reaches the kink
+        return Found(where((plain := frozen(x, x)) == 0, 0, plain**n), [x, n], [])
+    squares, signs = _squared(trail, trail), np.sign(x.detach())
+    return Found(where(squares == 0, 0, squares ** (n / 2)) * signs**n, [x, n], [_back(0, trail)])
 
 
 def product_of_like_kinks(x: Tensor, y: Tensor) -> Found | None:

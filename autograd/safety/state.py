@@ -16,7 +16,7 @@ from ..ops.updates import At, setitem
 from ..ops.views import View, Writable, laid_out
 from ..values import Array, DType, Form, Shape, as_value
 from .advice import is_being_updated, no_longer_a_leaf
-from .cells import Source, ValueCell, leaf
+from .cells import Refresher, ValueCell, leaf
 
 if TYPE_CHECKING:
     from ..tensor import Tensor
@@ -154,6 +154,7 @@ class Stateful(Writable):
         return bool(node.value.shape) or (not MODE.get().recording and node.op is None and node.requires_grad)
 
     def _store(self, at: At | None, value: Value) -> None:
+        """Point the cell at the written value: as a new leaf for a parameter, else as a recorded step."""
         cell, old = self.cell, self.node
         is_parameter = old.requires_grad and old.op is None and old.owner is not None
         if not MODE.get().recording:
@@ -193,7 +194,7 @@ class Stateful(Writable):
             )
 
 
-class Following(Source):
+class Following(Refresher):
     """Keeps a view in step with its base."""
 
     __slots__ = ("recording", "seen", "view")

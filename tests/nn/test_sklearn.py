@@ -40,5 +40,5 @@ def test_a_search_over_a_pipeline(blobs):
 def test_a_missing_extra_is_named(monkeypatch):
     monkeypatch.setitem(sys.modules, "sklearn.base", None)
     monkeypatch.delitem(sys.modules, "nn.sklearn")
-    with pytest.raises(ImportError, match=r"chainrule\[sklearn\]"):
+    with pytest.raises(ImportError, match="pip install --upgrade scikit-learn"):
         importlib.import_module("nn.sklearn")

@@ -5,7 +5,7 @@ import pytest
 
 import nn
 from autograd import Tensor, value_and_grad
-from autograd.compiler.backend import machine
+from autograd.compiler.backend.kernels import machine
 from autograd.compiler.backend.operations import ELEMENTWISE, REDUCTIONS, STORED, role
 from autograd.ops import NUMPY, OPS
 from autograd.ops.indexing import ARRAY

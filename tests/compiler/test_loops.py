@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from autograd import jit, scan, value_and_grad
-from autograd.compiler.backend import scans
+from autograd.compiler.backend.rules import scans
 
 rng = np.random.default_rng(0)
 

@@ -7,7 +7,8 @@ import pytest
 
 import nn
 from autograd import Tensor, value_and_grad
-from autograd.compiler.backend import executable, machine
+from autograd.compiler.backend import executable
+from autograd.compiler.backend.kernels import machine
 
 rng = np.random.default_rng(0)
 

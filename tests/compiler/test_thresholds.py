@@ -6,7 +6,9 @@ import os
 import numpy as np
 import pytest
 
-from autograd.compiler.backend import operations, scalars, schedule, tiling
+from autograd.compiler.backend import operations
+from autograd.compiler.backend.kernels import scalars
+from autograd.compiler.backend.planning import cuts, schedule, sharing, tiling
 from autograd.program import rewrites
 
 DTYPES = list(itertools.product([np.float32, np.float64], repeat=2))
@@ -39,15 +41,15 @@ CASES = {
     "long sum": [(lambda x, y: (x.sum(0), y.mean(1)), (n, 3), (3, n)) for n in around(rewrites.LONG_SUM)],
     "long loop": [(chain(n), (5, 3), (5, 3)) for n in around(schedule.MAX_LOOP_STEPS)],
     "table": [(chain(n + 1), (), ()) for n in around(scalars.MIN_TABLE_STEPS - 1)],
-    "long dot": [(np.matmul, (3, n), (n, 5)) for n in around(tiling.MAX_DOT_TERMS)],
+    "long dot": [(np.matmul, (3, n), (n, 5)) for n in around(sharing.MAX_DOT_TERMS)],
     "large product": [
         (np.matmul, (2048, 1024), (1024, n)) for n in around(operations.MAX_PRODUCT_WORK, 2**21)
     ],
     "packed product": [(np.matmul, (m, 70), (70, n)) for m, n in ((4, 130), (5, 63), (49, 130), (130, 65))],
     "tiled axis": [(layer, (n, 30), (30, 20)) for n in around(tiling.MIN_TILED_AXIS)],
     "tiled work": [(lambda x, y: x + y, (n, 2), (n, 1)) for n in around(tiling.MIN_TILED_WORK, 2)],
-    "tiled weights": [(layer, (1030, 250), (250, n)) for n in around(tiling.MAX_TILED_WEIGHTS, 250)],
-    "parallel": [(lambda x, y: x - y, (500, n), (500, n)) for n in around(tiling.MIN_PARALLEL_WORK, 500)],
+    "tiled weights": [(layer, (1030, 250), (250, n)) for n in around(cuts.MAX_TILED_WEIGHTS, 250)],
+    "parallel": [(lambda x, y: x - y, (500, n), (500, n)) for n in around(sharing.MIN_PARALLEL_WORK, 500)],
 }
 ROWS = [(name, *case) for name, cases in CASES.items() for case in cases]
 CHOSEN = [

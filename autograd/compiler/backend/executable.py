@@ -10,12 +10,9 @@ import numpy as np
 
 from ...fast.threads import MOST_THREADS, cores
 from ...program.steps import Program, Step
-from . import runtime
-from .expansions import expanded
 from .explaining import explanation
 from .fallback import in_python, raise_failure
-from .lowering import Lowering
-from .machine import compile_kernels
+from .kernels.machine import compile_kernels
 from .memory import (
     ARENA,
     FIRST_ARGUMENT,
@@ -29,6 +26,9 @@ from .memory import (
     place,
 )
 from .operations import with_own_memory
+from .planning.lowering import Lowering
+from .rules.expansions import expanded
+from .runtime import interpreter
 
 GIL_RELEASE_WORK = 200_000  # elements of work, from which other Python threads get to run meanwhile
 
@@ -83,7 +83,7 @@ class Executable:
         self._memory.bind(self._first_state + i, array)
 
     def fail(self, status: int, *arrays: Array) -> NoReturn:
-        tile, check = divmod(status, runtime.STATUS_PER_TILE)
+        tile, check = divmod(status, interpreter.STATUS_PER_TILE)
         raise_failure(self._checks[check - 1], tile, self._memory, arrays)
 
     def _allocate(self, tasks: list[Task], kept: list[View]) -> int:
@@ -110,7 +110,7 @@ class Executable:
         self._addresses = {recipe: kernel.address for recipe, kernel in zip(recipes, self._kernels)}
         code, tiled = self._encode(tasks), any(task.tiles for task in everything)
         del self._addresses
-        return runtime.runner(
+        return interpreter.runner(
             code,
             self._memory.bases,
             operands=max([len(task.reads) + len(task.writes) for task in everything], default=0),
@@ -119,8 +119,8 @@ class Executable:
             release_gil=tiled or sum(task.work for task in tasks) > GIL_RELEASE_WORK,
         )
 
-    def _encode(self, tasks: list[Task]) -> runtime.Code:
-        code: runtime.Code = []
+    def _encode(self, tasks: list[Task]) -> interpreter.Code:
+        code: interpreter.Code = []
         for task in tasks:
             if task.kernel:
                 operands: list[int] = []
@@ -130,16 +130,18 @@ class Executable:
                     continue
                 if task.step:
                     self._checks.append(task)
-                code += runtime.call_kernel(self._addresses[task.kernel], len(self._checks), operands)
+                code += interpreter.call_kernel(self._addresses[task.kernel], len(self._checks), operands)
             elif task.tiles:
-                code += runtime.share_tiles(task.tiles[0][0], *[self._encode(body) for _, body in task.tiles])
+                code += interpreter.share_tiles(
+                    task.tiles[0][0], *[self._encode(body) for _, body in task.tiles]
+                )
             elif loop := task.loop:
                 pointers = [(p.buffer.base or 0, *p.start.address, p.step, p.mask) for p in loop.pointers]
                 self._memory.within.update(pointer[:2] for pointer in pointers)
-                code += runtime.loop(loop.rounds, pointers, self._encode(loop.body))
+                code += interpreter.loop(loop.rounds, pointers, self._encode(loop.body))
             else:
                 self._callbacks.append(in_python(task, self._memory))
-                code += runtime.call_python(self._callbacks[-1])
+                code += interpreter.call_python(self._callbacks[-1])
         return code
 
 

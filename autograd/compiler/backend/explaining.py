@@ -10,10 +10,10 @@ from ...ops.linalg import matmul
 from ...ops.matrices import cholesky, det, inv, slogdet, solve
 from ...ops.updates import setitem
 from ...program.steps import CALL, Step
-from .algebra import MAX_FACTORED
-from .ir import TYPES
+from .kernels.ir import TYPES
 from .memory import Task
 from .operations import ELEMENTWISE, REDUCTIONS, working_dtype
+from .rules.algebra import MAX_FACTORED
 
 
 def _reason(step: Step) -> str:

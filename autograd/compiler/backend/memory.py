@@ -17,7 +17,7 @@ from ...ops.results import field as field_of
 from ...ops.results import whole_field
 from ...ops.shape import reshape, transpose
 from ...program.steps import DType, Shape, Step
-from .ir import Kernel
+from .kernels.ir import Kernel
 from .operations import WINDOW
 
 ALIGNMENT = 64

@@ -22,8 +22,8 @@ from ...ops.shape import astype, broadcast_to, concatenate, reshape, transpose, 
 from ...ops.updates import setitem
 from ...program.rewrites import number
 from ...program.steps import CALL, CHECK, CONSTANT, INPUT, DType, Program, Step
-from . import elementary
-from .ir import BOOL, F32, F64, I64, TYPES, Vec
+from .kernels import elementary
+from .kernels.ir import BOOL, F32, F64, I64, TYPES, Vec
 
 MAX_PRODUCT_WORK = 2**31  # multiplications; BLAS takes a larger product, in blocks for the cache
 

@@ -1,0 +1,1 @@
+"""Which steps share a loop or a tile, and where their values go. lowering.py makes the tasks."""

@@ -1,0 +1,1 @@
+"""Rewrites that put steps in the forms that kernels exist for. expansions.py applies them."""

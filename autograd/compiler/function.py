@@ -8,7 +8,7 @@ from collections.abc import Callable
 from types import MethodType
 from typing import Any, ParamSpec, Protocol, TypeVar, cast
 
-from .backend.machine import load_llvm
+from .backend.kernels.machine import load_llvm
 from .calling import MISS
 from .programs import Programs
 

@@ -37,6 +37,7 @@ ALGEBRA: Rewrites[Term] = Rewrites()  # its rules get the Simplifier too
 class Simplifier:
     def __init__(self, forward: Forward) -> None:
         self._done: dict[Term, Term] = {}
+        self._pending: set[Term] = set()  # whose replacements are being rewritten
         self._named: dict[Term, Term] = {}
         self.quotients: dict[Term, list[tuple[Symbol, Product]]] = {}  # named quotients, by each factor
         for line in forward.lines:
@@ -87,7 +88,12 @@ class Simplifier:
         is_sum = term.is_a(ops.add, ops.subtract)
         term = term.with_args(self._rewritten(x, is_sum) for x in term.args)
         if term.dtype.kind == "f" and not (is_sum and in_sum) and (new := ALGEBRA.apply(term, self)):
-            return self._rewritten(self._with_names(spread(arrange(new), term.shape)))
+            new = self._with_names(spread(arrange(new), term.shape))
+            if term not in self._pending:  # or two rules, or a rule and a name, undo each other
+                self._pending.add(term)
+                new = self._rewritten(new)
+                self._pending.remove(term)
+                return new
         return term
 
     def adds_up_to_one(self, x: Term, axis: tuple[int, ...]) -> bool:

@@ -131,6 +131,6 @@ def random_algebra(seed, steps=7):
     return value_of(pick(COSTS)) + 0 * names["x"][0], names
 
 
-@pytest.mark.parametrize("seed", range(40 * ROUNDS))
+@pytest.mark.parametrize("seed", [*range(40 * ROUNDS), 2152])  # in the last, a name undoes a rewrite
 def test_matrix_identities_keep_the_value(seed):
     check(*random_algebra(seed), tolerance=1e-8)

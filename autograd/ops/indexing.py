@@ -38,6 +38,8 @@ def split_index(key: Any) -> tuple[Index, list[Value]]:
             if type(part) is list and recorder_among(part) is not None:  # as in `A[[k, pivot]]`
                 part = np.stack(part)
             array: Value = part if isinstance(part, Recorder) else np.asarray(part)
+            if getattr(part, "is_weak", False):  # it stands in for a Python int, which has no dtype
+                array = array.astype(array.dtype)
             if array.size == 0 and isinstance(part, list | tuple):
                 array = array.astype(np.intp)
             if array.dtype.kind not in "iub":

@@ -219,6 +219,10 @@ class Traced(Writable):
     def size(self) -> int:
         return self.step.size
 
+    @property
+    def is_weak(self) -> bool:
+        return self.step.weak
+
     def _apply(self, op: Op, args: Sequence[Value], params: Params) -> Any:
         trace = self.program
         if trace.thread != get_ident():
@@ -341,7 +345,7 @@ class Traced(Writable):
         self.program, self.step, self.value = new.program, new.step, laid_out(new.value, self.value)
         views = [view for reference in self.followers or () if (view := reference()) is not None]
         for view in views:
-            if view._view:
+            if view._view and view.program.open:
                 new = view._view.of(self)
                 view.program, view.step, view.value = new.program, new.step, new.value
         self.followers = list(map(weakref.ref, views))

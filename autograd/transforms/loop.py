@@ -11,7 +11,7 @@ from ..ops import Op, Operand, Value
 from ..ops.results import pack, unpack
 from ..ops.shape import cast
 from ..program.loop import Body
-from ..program.steps import Step
+from ..program.steps import PYTHON_NUMBERS, Step
 from ..program.tracing import innermost, is_data, weakened
 from ..safety.state import peek
 from ..tree import leaves_with_paths, with_numbers
@@ -63,7 +63,16 @@ def unrolled(
         first = first if ys else y
         ys.append(list(map(own, matched("y", first, y))))
         carries = list(map(own, carries))
-    return carries, with_numbers(first, map(np.stack, zip(*ys[:: -1 if reverse else 1])))
+    return carries, with_numbers(first, map(_stack, zip(*ys[:: -1 if reverse else 1])))
+
+
+def _stack(parts: Sequence[Value]) -> Value:
+    """A Python number among them, such as a first carry of 0, takes the dtype of the others."""
+    is_weak = [type(plain(x)) in PYTHON_NUMBERS for x in parts]
+    if any(is_weak) and not all(is_weak):
+        dtype = np.result_type(*[plain(x) if weak else x.dtype for x, weak in zip(parts, is_weak)])
+        parts = [cast(x, dtype) if weak else x for x, weak in zip(parts, is_weak)]
+    return np.stack(parts)
 
 
 def matched(what: str, first: Any, now: Any) -> list[Value]:

@@ -158,7 +158,7 @@ def test_python_numbers_do_not_widen_float32(traced_once):
     def f(h, xs, dt):
         step = lambda c, x: ((c[0] + dt, c[1] + c[0] * x * h), c[1])
         (t, y), ys = scan(step, (0.0, h), xs)
-        return t * y, ys, scan(lambda c, x: (c + x.sum(), None), 0.0, xs)[0]
+        return t * y, ys, scan(lambda c, x: (c + x.sum(), c), 0.0, xs)
 
     with traced_once():
         assert_compiles(f, H.astype(np.float32), XS.astype(np.float32), 0.1)
@@ -243,3 +243,26 @@ def test_checks_hold_in_every_round(traced_once):
             assert f(XS, good).item() == pytest.approx(np.logaddexp(0, -XS).mean(1).sum())
         with pytest.raises(ValueError, match="7"):
             f(XS, bad)
+
+
+def test_a_row_that_a_changing_integer_picks_is_a_view(traced_once):
+    def step(carry, j):
+        i, table = carry
+        row, before = table[i], table[i - 1].copy()
+        table[i][j] = np.sin(row.sum())
+        row *= 2
+        table[i, :] += before
+        table[0] = table[i]
+        return (i + 1, table), row.reshape(3, 1) * 1
+
+    def f(table):
+        (_, table), rows = scan(step, (0, table), np.array([0, 2, 1, -1, 0]))
+        return np.sin(table).sum() + np.cos(rows).sum()
+
+    def one(table, i):
+        return step((i, table * 1), i - 1)[0][1]
+
+    with traced_once():
+        assert_compiles(lambda table: (f(table), grad(f)(table)), XS)
+        assert_alike(jit(one)(XS, np.int64(2)), one(XS, 2))
+        assert_alike(vmap(one, (None, 0))(XS, np.arange(3)), np.stack([one(XS, i) for i in range(3)]))

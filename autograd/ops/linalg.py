@@ -8,8 +8,19 @@ from .base import INPUTS, Value, define
 LAID_OUT = 1024  # entries, above which a gradient is worth laying out as its weights are
 
 
+def _is_one_product(a: Value, b: Value) -> bool:
+    """Whether it is a plain stack times one matrix, which BLAS does sooner as one tall product."""
+    return type(a) is type(b) is np.ndarray and a.ndim > 2 == b.ndim and a.size > 0
+
+
+def _rows(x: Value) -> Value:
+    return x.reshape(-1, x.shape[-1])
+
+
 def _matmul(a: Value, b: Value) -> Value:
     if not (type(a) is type(b) is np.ndarray and a.ndim == b.ndim == 2):
+        if _is_one_product(a, b):
+            return _matmul(_rows(a), b).reshape(*a.shape[:-1], b.shape[1])
         return np.matmul(a, b)
     (rows, inner), (other, columns) = a.shape, b.shape
     out = empty((rows, columns), np.result_type(a, b)) if rows * columns >= HUGE else None
@@ -32,6 +43,8 @@ def _matmul_right(g: Value, out: Value, a: Value, b: Value) -> Value:
         return g * a if b.ndim == 1 else a[:, None] * g[..., None, :]
     if b.ndim == 1:
         return a.T @ g if a.ndim == 2 else (a.mT @ g[..., None])[..., 0]
+    if type(g) is type(a) is np.ndarray and g.size and a.size and a.ndim > 2 == b.ndim:
+        a, g = _rows(a), _rows(g)
     if type(b) is np.ndarray and b.size > LAID_OUT and b.flags.fnc:
         return matmul(g.mT, a).mT  # as in `X @ W.T`: lay the gradient out as W is
     return matmul(a.mT, g)

@@ -17,7 +17,7 @@ from ..ops import NO_PARAMS, Op, Operand, Params, Value
 from ..ops.base import EVERYTHING
 from ..ops.indexing import getitem
 from ..ops.results import field
-from ..ops.shape import full_like, refuse_other_class
+from ..ops.shape import refuse_other_class
 from ..ops.updates import setitem
 from ..ops.views import VIEWS, link
 from ..values import NUMBERS, Array, Form, as_value
@@ -82,7 +82,7 @@ def constant(value: Array, op: Op, inputs: tuple[Node, ...], params: Params) -> 
     )
     for source in inputs:
         history += graph if source.requires_grad else source.history + 1 if type(source) is _Remembered else 1
-    longest = HISTORY if op.kind == "elementwise" or op is full_like else GRAPH_COST - 1
+    longest = HISTORY if op.kind == "elementwise" or not op.differentiable else GRAPH_COST - 1
     if not MODE.get().recording or history > longest:
         return Node(value, False, None, (), NO_PARAMS)
     node = _Remembered(value, False, op, inputs, params)

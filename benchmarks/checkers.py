@@ -54,9 +54,9 @@ def pytorch():
 
 
 def hips():
-    import autograd.numpy as anp
     from autograd.test_util import check_grads
 
+    import autograd.numpy as anp
     from autograd.extend import defvjp, primitive
 
     def custom(forward, rule):

@@ -131,7 +131,6 @@ def torch(work, compiled=False):
 
 def hips(work):
     import autograd.numpy as anp
-
     from autograd import value_and_grad
 
     weights, both = [w.copy() for w in work.weights], value_and_grad(_loss(work, anp))

@@ -157,6 +157,7 @@ def test_convolution_and_pooling(seed, agrees):
     pick = lambda *options: options[rng.integers(len(options))]
     pair = lambda *options: (pick(*options), pick(*options))
     groups, channels, filters, kernel = pick(1, 1, 2), pick(1, 3, 17), pick(1, 4, 20), pair(1, 2, 3, 4)
+    groups, channels, filters = (19, 1, 1) if seed % 5 == 4 else (groups, channels, filters)
     window = {
         "stride": pair(1, 1, 2, 3),
         "padding": pair(0, 1, 4),

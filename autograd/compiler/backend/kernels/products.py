@@ -39,8 +39,8 @@ def product_task(a: View, b: View, out: View, copy: Copy, is_invariant: Callable
     def reads_of(view: View, rows: int) -> int:
         return rows * stack // math.prod(view.shape[:-2])
 
-    by_rows = stack * m * k * -(-n // lanes) + strided(b) + 3 * strided(out)
-    by_columns = stack * n * k * -(-m // lanes) + strided(a.mT) + 3 * strided(out.mT)
+    by_rows = stack * m * k * -(-n // lanes) + strided(b) + 8 * out.size * bool(strided(out))
+    by_columns = stack * n * k * -(-m // lanes) + strided(a.mT) + 8 * out.size * bool(strided(out.mT))
     by_dots = stack * m * n * (-(-k // lanes) * 5 // 4) + 8 * out.size + strided(a) + strided(b.mT)
     work = stack * m * n * k // 2
     if by_dots < min(by_rows, by_columns):

@@ -26,15 +26,15 @@ def _tile(m: int, cuts: dict[Step, Cut]) -> int:
     widest = max(x.size * x.dtype.itemsize // m for x, axis in parts if axis is not None)
     products = any(step.op in (matmul, CONTRACT) for step in cuts)
     across_rows = any(x.ndim > 1 and axis == x.ndim - 1 for x, axis in parts)
-    most = min(max(TILE_BYTES // widest, 128 if products else 32 if across_rows else 1), m // 4)
+    most = min(max(TILE_BYTES // widest, 128 if products or across_rows else 1), m // 4)
     return even_part(m, most, 16 if most >= 16 else 1)
 
 
-def _long_axes(x: Step, batch: int) -> list[int]:
-    """The lengths that are worth tiles. A shorter first axis is, if it far outweighs the others."""
+def _short_axis(x: Step, batch: int) -> list[int]:
+    """Its first axis, if that is worth tiles however short: it far outweighs the others, or is the batch."""
     first = sum(x.shape[:1])
     outweighs = 4 * first >= MIN_TILED_AXIS and first * first >= 8 * x.size
-    return [n for n in x.shape if n >= MIN_TILED_AXIS] + [first] * (outweighs or first == batch >= MIN_BATCH)
+    return [first] if outweighs or first == batch >= MIN_BATCH else []
 
 
 def split(
@@ -46,7 +46,9 @@ def split(
     for step in steps:
         large = step.args and step.args[0].size + step.size > MIN_TILED_AXIS
         if large and (work := work_of(step, roles[step])):
-            lengths.update({n: work for x in (step, step.args[0]) for n in _long_axes(x, batch)})
+            both = sorted((step, step.args[0]), key=lambda x: x.size)
+            axes = [n for x in both for n in x.shape if n >= MIN_TILED_AXIS]
+            lengths.update(dict.fromkeys(axes + _short_axis(both[-1], batch), work))
     if not lengths or lengths.most_common(1)[0][1] < least:
         return [list(steps)]
     [(m, _)] = lengths.most_common(1)

@@ -5,13 +5,15 @@ from __future__ import annotations
 import itertools
 import math
 
+from ....ops.arithmetic import multiply
 from ....ops.convolution import conv, conv_transposed, conv_weight
+from ....ops.reductions import total
 from ....ops.windows import Sizes
 from ....program.rewrites import converted, reshaped
 from ....program.rewriting import Rewrites
 from ....program.steps import Program, Step
 from .algebra import contracted
-from .building import last_two_swapped, permuted, sliced, windowed
+from .building import last_two_swapped, mapped, permuted, reduced, sliced, windowed
 from .images import ALL, channels_first, channels_last, has_kernels, padded, scattered, stored
 
 RULES: Rewrites[Step] = Rewrites()
@@ -42,9 +44,25 @@ def _patches(
     return windowed(program, x, (0, 1, x.shape[0]), *places[:-1], group, *taps, *row)
 
 
+def _is_depthwise(patches: Step, groups: int, filters: int) -> bool:
+    """With one channel and one filter in each group, there are no products: vectors run along the groups."""
+    return groups > 1 == filters == patches.shape[-1]
+
+
+def _by_channel(program: Program, patches: Step) -> Step:
+    """Depthwise patches as (examples, *counts, *kernel, groups)."""
+    rank = (patches.ndim - 3) // 2
+    axes = (*range(rank), patches.ndim - 2, *range(rank + 1, 2 * rank + 1), rank)
+    return windowed(program, patches, *[(axis, 1, patches.shape[axis]) for axis in axes])
+
+
 def _correlated(program: Program, patches: Step, w: Step) -> Step:
     """`w` is (groups, *kernel, channels, filters). The result has its channels last."""
     rank, (groups, *_, filters) = w.ndim - 3, w.shape
+    if _is_depthwise(patches, groups, filters):
+        w = reshaped(program, stored(program, w, (*range(1, w.ndim), 0)), (*w.shape[1:-2], groups))
+        terms = mapped(program, multiply, _by_channel(program, patches), w)
+        return reduced(program, total, terms, tuple(range(rank + 1, 2 * rank + 1)))
     w = reshaped(program, w, (*patches.shape[rank:-2], patches.shape[-1], filters))
     y = contracted(program, patches, w, tuple(range(rank + 1, 2 * rank + 1)))
     y = reshaped(program, y, (*y.shape[: rank + 1], *y.shape[-2:]))
@@ -82,6 +100,11 @@ def weight_gradient_as_products(program: Program, step: Step) -> Step | None:
     counts, kernel, groups = y.shape[1:-1], step.shape[2:], step.params["groups"]
     rank, filters = len(counts), y.shape[-1] // groups
     patches = _patches(program, x, counts, kernel, step.params["stride"], step.params["dilation"], groups)
+    if _is_depthwise(patches, groups, filters):
+        y = reshaped(program, y, (*y.shape[:-1], *[1] * rank, groups))
+        terms = mapped(program, multiply, _by_channel(program, patches), y)
+        w = reduced(program, total, terms, tuple(range(rank + 1)))
+        return reshaped(program, permuted(program, w, (rank, *range(rank))), step.shape)
     rows = [(axis, 1, y.shape[axis]) for axis in range(rank + 1)]
     group, no_taps = (rank + 1, filters, groups), [(0, 0, 1)] * rank
     y = windowed(program, y, *rows[:-1], group, *no_taps, rows[-1], (rank + 1, 1, filters))

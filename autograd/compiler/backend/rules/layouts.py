@@ -9,7 +9,7 @@ import numpy as np
 from ....ops.arithmetic import multiply
 from ....ops.indexing import ARRAY, getitem, scatter
 from ....ops.linalg import matmul
-from ....ops.shape import broadcast_to, concatenate, transpose
+from ....ops.shape import broadcast_to, concatenate, reshape, transpose
 from ....program.rewrites import reshaped
 from ....program.rewriting import Rewrites
 from ....program.steps import Program, Step
@@ -75,6 +75,24 @@ def transpose_before_outer_product(program: Program, step: Step) -> Step | None:
     return program.add(
         multiply, tuple(undone(program, arg, back) for arg in x.args), {}, step.shape, step.dtype
     )
+
+
+@RULES.on(reshape)
+def transpose_after_reshape(program: Program, step: Step) -> Step | None:
+    """Axes of length 1 that come or go should not hide a transpose from the rules above."""
+    x, kept = step.args[0], [axis for axis, n in enumerate(step.shape) if n != 1]
+    if (
+        x.op is not transpose
+        or step.ndim < 3
+        or [step.shape[i] for i in kept] != [n for n in x.shape if n != 1]
+    ):
+        return None
+    sources = [axis for axis, n in zip(x.params["axes"], x.shape) if n != 1]
+    axes, shape = list(range(step.ndim)), list(step.shape)
+    for place, source in zip(kept, sources):
+        axes[place] = kept[sorted(sources).index(source)]
+        shape[axes[place]] = step.shape[place]
+    return permuted(program, reshaped(program, x.args[0], tuple(shape)), axes)
 
 
 def _as_rows(program: Program, x: Step) -> Step:

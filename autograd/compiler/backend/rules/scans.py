@@ -14,7 +14,7 @@ from ....program.loop import Body
 from ....program.rewrites import number, reshaped
 from ....program.steps import CONSTANT, INPUT, Program, Step, key_of
 from ..kernels.ir import BOOL
-from ..operations import LOOP, LOOP_RESULT, TRANSCENDENTAL, LoopBody, role
+from ..operations import LOOP, LOOP_RESULT, STORED, TRANSCENDENTAL, LoopBody, role
 from .algebra import contracted
 from .building import mapped, permuted
 
@@ -92,15 +92,23 @@ class _Round:
 
     def hoist_invariants(self) -> None:
         """What is the same in each round, such as a matrix's factors, is worked out before the loop."""
+        steps = self._steps()
+        weights = {step.args[1] for step in steps if role(step) == "product"}
         outside = {x: arg for x, arg in self.captured.items() if not arg.weak}
-        for step in self._steps():
+        self.captured |= {x: self._by_rows(arg) for x, arg in self.captured.items() if x in weights}
+        for step in steps:
             if step.op is CONSTANT:
                 outside[step] = self.outer.constant(step.value)
             elif step.args and step.op is not LOOP and all(arg in outside for arg in step.args):
                 args = tuple(outside[arg] for arg in step.args)
                 outside[step] = self.outer.add(step.op, args, step.params, step.shape, step.dtype, step.weak)
-                if role(step) != "view":
-                    step.op, step.args, self.captured[step] = INPUT, (), outside[step]
+                if role(step) != "view" or step in weights:
+                    hoisted = self._by_rows(outside[step]) if step in weights else outside[step]
+                    step.op, step.args, self.captured[step] = INPUT, (), hoisted
+
+    def _by_rows(self, x: Step) -> Step:
+        """As a product reads its right factor fastest."""
+        return self.outer.add(STORED, (x,), {}, x.shape, x.dtype) if x.op is transpose else x
 
     def reuse(self, earlier: Step) -> None:
         """A gradient's loop repeats the steps of the loop before it. Have that one keep the costly ones."""

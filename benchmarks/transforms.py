@@ -15,7 +15,7 @@ from whole_programs import hessian, per_example
 
 def rk4(lib, rng, steps=10_000, gradient=False):
     """The path of a damped pendulum, or a loss on it with its gradient."""
-    xp, h = lib.xp, 15 / steps
+    xp, scan, h = lib.xp, lib.scan, 15 / steps
 
     def path(k, start):
         slope = lambda y: xp.stack([y[1], -k[0] * xp.sin(y[0]) - k[1] * y[1]])
@@ -27,7 +27,7 @@ def rk4(lib, rng, steps=10_000, gradient=False):
             k4 = slope(y + h * k3)
             return y + h / 6 * (k1 + 2 * k2 + 2 * k3 + k4), y[0]
 
-        return lib.scan(step, start, length=steps)[1]
+        return scan(step, start, length=steps)[1]
 
     loss = lambda k, start: (path(k, start) ** 2).mean()
     return lib.value_and_grad(loss) if gradient else path, (np.array([9.8, 0.2]), np.array([1.0, 0.0]))

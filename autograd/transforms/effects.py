@@ -28,6 +28,9 @@ _WRAPPED = ("__wrapped__", "__func__", "__self__", "func", "args", "keywords")
 
 @functools.lru_cache(maxsize=4096)
 def _makes_unseeded_generator(outer: CodeType) -> bool:
+    names = names_in(outer)
+    if set(_GENERATORS).isdisjoint(names.attributes + names.globals):
+        return False
     steps = [step for code in nested_code(outer) for step in dis.get_instructions(code)]
     pairs = itertools.pairwise([step for step in steps if step.opname != "PUSH_NULL"])
     return any(a.argval in _GENERATORS and "CALL" in b.opname and b.arg == 0 for a, b in pairs)

@@ -1,5 +1,7 @@
 """Under jit, scan is one step. It must give what the plain loop gives, and so must its derivatives."""
 
+import os
+
 import numpy as np
 import pytest
 
@@ -266,3 +268,31 @@ def test_a_row_that_a_changing_integer_picks_is_a_view(traced_once):
         assert_compiles(lambda table: (f(table), grad(f)(table)), XS)
         assert_alike(jit(one)(XS, np.int64(2)), one(XS, 2))
         assert_alike(vmap(one, (None, 0))(XS, np.arange(3)), np.stack([one(XS, i) for i in range(3)]))
+
+
+MOVES = [np.sin, np.tanh, np.flip, np.sort, lambda a: np.cumsum(a) / 3, lambda a: np.where(a > 0, a, a / 9)]
+
+
+@pytest.mark.parametrize("seed", range(100 if os.environ.get("LONG_TESTS") else 3))
+def test_a_random_body(seed, traced_once):
+    """Carries and ys are any of its values, so they swap, repeat, stay constant and go unused."""
+    rng = np.random.default_rng(seed)
+    plan = [(rng.integers(len(MOVES)), *rng.integers(6 + k, size=2)) for k in range(6)]
+    picks = rng.integers(12, size=4)
+
+    def f(h, w, xs):
+        def step(carry, x):
+            values = [*carry, x, w, np.arange(3.0)]
+            for move, i, j in plan:
+                values.append(MOVES[move](values[i] * np.cos(values[j])))
+            return tuple(values[i] for i in picks[:3]), values[picks[3]]
+
+        carry, ys = scan(step, (h, XS[0], w * h), xs, reverse=seed % 2)
+        return np.sin(carry[seed % 3]).sum() + np.sin(ys).sum() + (h * w * xs).sum()
+
+    slopes = grad(f, (0, 1, 2))
+    expected = tuple(map(np.stack, zip(*[slopes(H, w, XS) for w in W])))
+    with traced_once():
+        assert_compiles(slopes, H, W[0], XS)
+        assert_alike(vmap(slopes, (None, 0, None))(H, W, XS), expected)
+        assert_alike(jit(grad(lambda W: vmap(f, (None, 0, None))(H, W, XS).sum()))(W), expected[1])

@@ -27,7 +27,7 @@ def test_examples(page, tmp_path, monkeypatch, capsys):
             assert doctest.OutputChecker().check_output(expected, printed, doctest.ELLIPSIS), printed
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda p: p.name)
+@pytest.mark.parametrize("page", [*PAGES, ROOT / "CHANGELOG.md"], ids=lambda p: p.name)
 def test_links(page):
     prose = re.sub(r"```.*?```|`.*?`", "", page.read_text("utf-8"), flags=re.DOTALL)
     targets = re.findall(r"\]\((?!https?:|#)([^)#]+)", prose)

@@ -35,6 +35,7 @@ def _unary(op: Op) -> Callable[[Any], Any]:
         return self._apply(op, (self,), NO_PARAMS)
 
     method.__name__, method.__qualname__ = op.name, f"Tensor.{op.name}"
+    method.__doc__ = f"`{op.spelling or 'nn.' + op.name}(self)`: {op.name} of each entry."
     return method
 
 
@@ -55,6 +56,7 @@ def _method(function: Callable[..., Any]) -> Callable[..., Any]:
         return ours(self) if function in SHARING else ours(self)._unshared((self,))
 
     method.__name__, method.__qualname__ = function.__name__, f"Tensor.{function.__name__}"
+    method.__doc__ = f"`np.{function.__name__}(self, ...)`, with NumPy's arguments."
     return method
 
 
@@ -78,10 +80,12 @@ class Operand(Recorder):
 
     @property
     def ndim(self) -> int:
+        """The number of axes."""
         return len(self.shape)
 
     @property
     def size(self) -> int:
+        """The number of entries."""
         return math.prod(self.shape)
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *args: Value, **kwargs: Any) -> Any:
@@ -244,38 +248,47 @@ class Operand(Recorder):
         return +self
 
     def flatten(self, order: str = "C", **others: object) -> Any:
+        """A copy with one axis."""
         refuse_keywords("flatten", others)
         if others or not isinstance(order, str):
             raise TypeError(FLATTEN)
         return self.ravel(order)._unshared(())
 
     def softmax(self, axis: Any = -1, **others: object) -> Any:
+        """`exp(x) / sum(exp(x))` along `axis`, which does not overflow."""
         _no_others("softmax", others)
         return activations.softmax(self, axis=axes_of(self, axis))
 
     def log_softmax(self, axis: Any = -1, **others: object) -> Any:
+        """The logarithm of the softmax along `axis`, which stays finite."""
         _no_others("log_softmax", others)
         return activations.log_softmax(self, axis=axes_of(self, axis))
 
     def logsumexp(self, axis: Any = None, keepdims: bool = False, **others: object) -> Any:
+        """`log(sum(exp(x)))` along `axis`, which does not overflow."""
         _no_others("logsumexp", others)
         return activations.logsumexp(self, axis=axes_of(self, axis), keepdims=bool(keepdims))
 
     def astype(self, dtype: Any, *, copy: bool = True) -> Any:
+        """A copy in another dtype. Gradients flow through it if that is of floats."""
         return self if not copy and self.shape and dtype == self.dtype else cast(self, dtype)
 
     def reshape(self, *shape: Any, order: str = "C") -> Any:
+        """The same entries in another shape, as a view where NumPy gives one."""
         return NUMPY[np.reshape](self, shape[0] if len(shape) == 1 else shape, order)
 
     def transpose(self, *axes: Any) -> Any:
+        """A view with its axes in this order, or else reversed."""
         return NUMPY[np.transpose](self, axes[0] if len(axes) == 1 else axes or None)
 
     @property
     def T(self) -> Any:
+        """A view with its axes reversed."""
         return self._apply(transpose, (self,), {"axes": ALL_AXES[len(self.shape)][::-1]})
 
     @property
     def mT(self) -> Any:
+        """A view with its last two axes swapped."""
         return self.swapaxes(-1, -2)
 
 

@@ -51,10 +51,12 @@ class Stateful(Writable):
 
     @property
     def shape(self) -> Shape:
+        """The size of each axis."""
         return self.cell.node.value.shape
 
     @property
     def dtype(self) -> DType:
+        """The type of its entries."""
         return self.cell.node.value.dtype
 
     @property

@@ -9,26 +9,36 @@ from ..module import Module
 
 
 class Sigmoid(Module):
+    """1 / (1 + exp(-z)), from 0 to 1."""
+
     def forward(self, z: Any) -> Any:
         return functions.sigmoid(z)
 
 
 class Tanh(Module):
+    """tanh(z), from -1 to 1."""
+
     def forward(self, z: Any) -> Any:
         return functions.tanh(z)
 
 
 class ReLU(Module):
+    """max(0, z)."""
+
     def forward(self, z: Any) -> Any:
         return functions.relu(z)
 
 
 class Softplus(Module):
+    """log(1 + exp(z)), a smooth ReLU."""
+
     def forward(self, z: Any) -> Any:
         return functions.softplus(z)
 
 
 class LeakyReLU(Module):
+    """z where it is at least 0, and `negative_slope * z` below."""
+
     def __init__(self, negative_slope: float = 0.01) -> None:
         self.negative_slope = float(negative_slope)
 
@@ -60,6 +70,8 @@ class SiLU(Module):
 
 
 class Softmax(Module):
+    """exp(z) / sum(exp(z)) along `axis`. Leave it out before `cross_entropy`, which takes logits."""
+
     def __init__(self, axis: int = -1) -> None:
         self.axis = axis
 

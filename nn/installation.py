@@ -23,7 +23,7 @@ def _requirement() -> str:
 def _mending() -> str:
     pip = "%pip" if "ipykernel" in sys.modules else "python -m pip"
     return (
-        f"The two cannot share an environment. To mend this one ({sys.prefix}), run\n"
+        f"chainrule and HIPS autograd cannot share an environment. To mend {sys.prefix}, run\n"
         f"    {pip} uninstall -y autograd\n"
         f"    {pip} install --force-reinstall --no-deps {_requirement()}\n"
         "and then restart Python, or the notebook's kernel."

@@ -19,6 +19,8 @@ TEXT = re.compile(
     r'<text [^>]*?text-anchor="start" x="(?P<x>[^"]+)" (?P<rest>[^>]*?(?P<bold>font-weight="bold" )?'
     r'font-size="(?P<size>[^"]+)"[^>]*)>(?P<text>[^<]*)</text>'
 )
+# Fontconfig at a newer system's settings, and Pango on Windows when it lacks a font of the list.
+FONT_NOISE = re.compile(rb"^Fontconfig|pango_font_description_get_family: assertion")
 MAX_PNG_SIDE = 16_000  # pixels; Cairo cannot make a bitmap much larger
 _GRAPHVIZ = threading.Lock()  # it keeps its state in globals
 
@@ -100,7 +102,7 @@ def _dark_style() -> str:
 
 @contextlib.contextmanager
 def _without_font_warnings() -> Iterator[None]:
-    """The wheel's Fontconfig grumbles, from C, at a newer system's settings. Pass on everything else."""
+    """The wheel's font libraries grumble, from C, and then do their job. Pass on everything else."""
     with tempfile.TemporaryFile() as caught:
         stderr = os.dup(2)
         os.dup2(caught.fileno(), 2)
@@ -111,5 +113,5 @@ def _without_font_warnings() -> Iterator[None]:
             os.close(stderr)
             caught.seek(0)
             for line in caught:
-                if not line.startswith(b"Fontconfig"):
+                if line.strip() and not FONT_NOISE.search(line):
                     print(line.decode(errors="replace"), end="", file=sys.stderr)

@@ -22,12 +22,6 @@ def chainrule(compiled=False):
     import autograd
     import nn
 
-    def lstm(weights):
-        layer = nn.LSTM(weights[0].shape[1], weights[1].shape[1], dtype=np.float32)
-        for parameter, values in zip(layer.parameters(), weights):
-            parameter.data = values
-        return layer
-
     wrap = autograd.jit if compiled else lambda f: f
     return SimpleNamespace(
         xp=np,
@@ -50,7 +44,7 @@ def chainrule(compiled=False):
         conv=lambda x, w, b, stride=1: nn.conv2d(x, w, b, stride, w.shape[-1] // 2),
         pool=lambda x, size=2: nn.max_pool2d(x, size, 2, size % 2),
         cross_entropy=nn.cross_entropy,
-        lstm=lstm,
+        name="chainrule",
     )
 
 
@@ -99,7 +93,7 @@ def jax():
         conv=conv,
         pool=pool,
         cross_entropy=lambda z, y: -jnp.take_along_axis(jax.nn.log_softmax(z), y[:, None], 1).mean(),
-        lstm=None,
+        name="jax",
     )
 
 
@@ -114,12 +108,6 @@ def torch():
             return value.detach(), torch.autograd.grad(value, params)
 
         return both
-
-    def lstm(weights):
-        layer = torch.nn.LSTM(weights[0].shape[1], weights[1].shape[1])
-        for parameter, values in zip(layer.parameters(), weights):
-            parameter.data = torch.tensor(values)
-        return layer
 
     return SimpleNamespace(
         xp=torch,
@@ -142,8 +130,24 @@ def torch():
         conv=lambda x, w, b, stride=1: F.conv2d(x, w, b, stride, w.shape[-1] // 2),
         pool=lambda x, size=2: F.max_pool2d(x, size, 2, size % 2),
         cross_entropy=F.cross_entropy,
-        lstm=lstm,
+        name="torch",
     )
+
+
+def lstm_layer(name, weights):
+    """The engine's own layer, with these weights."""
+    sizes = weights[0].shape[1], weights[1].shape[1]
+    if name == "torch":
+        import torch
+
+        layer, weights = torch.nn.LSTM(*sizes), map(torch.tensor, weights)
+    else:
+        import nn
+
+        layer = nn.LSTM(*sizes, dtype=np.float32)
+    for parameter, values in zip(layer.parameters(), weights):
+        parameter.data = values
+    return layer
 
 
 LIBRARIES = {

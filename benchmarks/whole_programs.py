@@ -7,6 +7,7 @@ arguments. Unless it says otherwise, the function gives a loss and its gradient 
 import itertools
 
 import numpy as np
+from libraries import lstm_layer
 
 PROGRAMS = {}
 
@@ -249,9 +250,9 @@ def lstm(lib, rng, length=50, batch=32, features=16, hidden=64):
 
     params = _weights(rng, (4 * hidden, features), (4 * hidden, hidden), (4 * hidden,), (4 * hidden,))
     X, Y = (rng.normal(size=(length, batch, n)).astype(np.float32) for n in (features, hidden))
-    if not lib.lstm:
+    if lib.name == "jax":
         return lib.value_and_grad(loss), (params, X, Y, np.zeros((batch, hidden), np.float32))
-    layer = lib.lstm(params)
+    layer = lstm_layer(lib.name, params)
 
     def with_layer(X, Y):
         layer.zero_grad()

@@ -35,10 +35,14 @@ def _like(program: Program, step: Step, op: Op, *args: Step) -> Step:
 
 
 def reshaped(program: Program, x: Step, shape: Shape) -> Step:
+    if x.shape == shape and not x.weak:
+        return x
     return program.add(reshape, (x,), {"shape": shape}, shape, x.dtype)
 
 
 def converted(program: Program, x: Step, dtype: DType) -> Step:
+    if x.dtype == dtype and not x.weak:
+        return x
     return program.add(astype, (x,), {"dtype": dtype}, x.shape, dtype)
 
 

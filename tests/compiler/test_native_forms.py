@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import nn
-from autograd import Tensor, value_and_grad
+from autograd import Tensor, jit, value_and_grad
 from autograd.compiler.backend import executable
 from autograd.compiler.backend.kernels import machine
 
@@ -113,6 +113,7 @@ def test_forces_over_many_pairs(agrees, native):
         [(3, 40), (9, 40, 1)],
         [(8, 6, 6), (8, 6, 9000)],
         [(3, 5, 1), (3, 1, 4)],
+        [(600, 2, 3), (3, 4)],
     ],
 )
 def test_stacks_of_products(shapes, agrees):
@@ -172,3 +173,15 @@ def test_convolution_and_pooling(seed, agrees):
 
     shapes = (pick(1, 9), groups * channels, 14, 17), (groups * filters, channels, *kernel)
     agrees(value_and_grad(f), lambda: [normal(*shapes)()], 1e-9)
+
+
+def test_the_gradient_of_filling_an_array_takes_few_kernels(agrees):
+    def fill(x, rows):
+        out = np.zeros_like(x)
+        for i in range(1, len(x)):
+            out[i] = np.sin(out[i - 1]) + x[i]
+        return (out.at[rows].add(x[0]) ** 2).sum()
+
+    draw = lambda: [rng.normal(size=(40, 30)), rng.integers(40, size=2)]
+    agrees(value_and_grad(fill), draw)
+    assert int(jit(value_and_grad(fill)).explain(*draw()).split()[5].rstrip(",.")) < 25

@@ -22,7 +22,7 @@ CASES = [
     ("small_power", MATRIX, lambda x: x**-2, "divide multiply"),
     ("small_power", MATRIX, lambda x: x**2.5, "power"),
     ("square_as_product", MATRIX, np.square, "multiply"),
-    ("mean_as_sum", MATRIX, lambda x: x.mean(0), "astype sum divide"),
+    ("mean_as_sum", MATRIX, lambda x: x.mean(0), "sum divide"),
     ("long_sum_in_double", LONG, np.sum, "astype sum astype"),
     ("long_sum_in_double", LONG[:9], np.sum, "sum"),
     ("one_reshape", MATRIX, lambda x: x.reshape(12).reshape(2, 6), "reshape"),
@@ -30,7 +30,7 @@ CASES = [
     ("indexing_as_reshape", MATRIX, lambda x: x[1:], "getitem"),
     ("fewer_transposes", MATRIX[:1], lambda x: x.T, "reshape"),
     ("fewer_transposes", MATRIX[:, :3], lambda x: (x @ x).T, "transpose matmul"),
-    ("plain_product", MATRIX[:1, :1], lambda x: x @ x, "astype reshape multiply reshape"),
+    ("plain_product", MATRIX[:1, :1], lambda x: x @ x, "multiply"),
 ]
 
 

@@ -26,6 +26,7 @@ from .kernels import elementary
 from .kernels.ir import BOOL, F32, F64, I64, TYPES, Vec
 
 MAX_PRODUCT_WORK = 2**31  # multiplications; BLAS takes a larger product, in blocks for the cache
+SMALL_PART = 8  # an array has this many times the entries of a part that is updated in place
 
 Role = Literal[
     "given",
@@ -51,11 +52,16 @@ def _indefinite(*_: object, **__: object) -> NoReturn:
     raise np.linalg.LinAlgError("Matrix is not positive definite")
 
 
+def _add_at(x: Any, *args: Any, **params: Any) -> Any:
+    return x + scatter.forward(*args, **params)
+
+
 # Operations that only the back end has. Python runs one only to raise the error of a kernel that failed.
 PACK = Op("pack", NotImplemented)  # an array of the numbers that are its inputs
 CONTRACT = Op("contract", NotImplemented)  # a stack of products, added up along some of its axes
 WINDOW = Op("window", NotImplemented)  # a view that may overlap itself: see building.windowed
 STORED = Op("stored", NotImplemented)  # a copy in C order, which no rule looks through
+ADD_AT = Op("add_at", _add_at)  # its first input plus a scatter of the others, in place if it can be
 LU = Op("lu", _indefinite)  # see factoring.py
 LU_SOLVE = Op("lu_solve", _singular)
 TRIANGULAR = Op("triangular", _singular)
@@ -228,6 +234,8 @@ def role(step: Step) -> Role:
         return "reduce"
     if op is CONTRACT or (op is matmul and step.dtype.kind == "f" and _are_matrices(step)):
         return "product" if op is CONTRACT or step.size * args[0].shape[-1] <= MAX_PRODUCT_WORK else "python"
+    if op is ADD_AT:
+        return "update"
     if op in RUNNING:
         return "running"
     if op in (LU, LU_SOLVE, TRIANGULAR):

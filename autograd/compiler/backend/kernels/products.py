@@ -16,6 +16,7 @@ from .ir import Kernel, Variable, blocks, combine_lanes
 from .machine import accumulators, vector_bytes
 from .transposing import is_transposed
 
+TINY_PRODUCT = 256  # the sizes of the two operands, multiplied
 CODE_COST = 100  # what an instruction of code counts for, in vector multiplications at each call
 Copy = Callable[[View], View]  # arranges for a C-ordered copy, and returns it
 
@@ -26,6 +27,10 @@ def product_task(a: View, b: View, out: View, copy: Copy, is_invariant: Callable
     A copy of an invariant operand is made once for many products.
     """
     (m, k), n = a.shape[-2:], b.shape[-1]
+    if (
+        a.size * b.size <= TINY_PRODUCT and out.strides[-1] == 1
+    ):  # any way will do, and there may be very many
+        return kernel_task(_outer_products, [a, b], [out], work=out.size * k)
     lanes, stack = vector_bytes() // out.dtype.itemsize, math.prod(n for n, _ in batch_axes([a, b, out]))
 
     def strided(view: View) -> int:

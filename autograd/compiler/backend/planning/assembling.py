@@ -10,6 +10,7 @@ from ....ops import arithmetic
 from ....ops.indexing import ARRAY, getitem, scatter
 from ....ops.shape import astype, reshape
 from ....program.steps import CONSTANT, Shape, Step
+from ..kernels.gathering import Mode
 from ..kernels.loops import domain, with_reduced_axes
 from ..memory import View
 from ..operations import REDUCTIONS
@@ -37,16 +38,20 @@ def place_pieces(lowering: Lowering, steps: Sequence[Step]) -> None:
 
 
 def assemble(lowering: Lowering, step: Step) -> None:
-    reads, out = [lowering.view(arg) for arg in step.args], lowering.view(step)
-    indices = placements(step)
-    arrays = iter(reads[len(indices) :])
+    reads = [lowering.view(arg) for arg in step.args]
+    modes: list[Mode] = ["write"] * len(reads)
     if step.op is scatter:
-        lowering.clear(out)
-    for i, (piece, index) in enumerate(zip(reads, indices)):
-        own = [next(arrays) for part in index if part is ARRAY]
-        lowering.indexed(
-            step, "add" if step.op is scatter and (i or own) else "write", out, index, own, piece
-        )
+        lowering.clear(lowering.view(step))
+        modes = ["add" if i or ARRAY in index else "write" for i, index in enumerate(placements(step))]
+    put_pieces(lowering, step, reads, modes)
+
+
+def put_pieces(lowering: Lowering, step: Step, reads: list[View], modes: Sequence[Mode]) -> None:
+    """`reads` are the pieces, and then the arrays of their indices."""
+    indices = placements(step)
+    out, arrays = lowering.view(step), iter(reads[len(indices) :])
+    for piece, index, mode in zip(reads, indices, modes):
+        lowering.indexed(step, mode, out, index, [next(arrays) for part in index if part is ARRAY], piece)
 
 
 def _pieces(lowering: Lowering, step: Step) -> list[Piece]:

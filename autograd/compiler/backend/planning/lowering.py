@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Container, Iterator, Sequence
 from dataclasses import replace
 
 from ....ops import Op, Params, arithmetic
-from ....ops.indexing import Index
-from ....ops.updates import setitem
+from ....ops.indexing import Index, getitem
 from ....program.rewrites import number
 from ....program.steps import CHECK, CONSTANT, INPUT, Step
 from ..kernels import factoring
@@ -19,8 +19,8 @@ from ..kernels.running import running
 from ..kernels.scalars import scalar_task
 from ..kernels.transposing import is_transposed, transposing_task
 from ..memory import Buffer, Task, View, kernel_task
-from ..operations import LU, LU_SOLVE, STORED, TRIANGULAR, Role, role
-from .assembling import assemble, lower_by_cells, place_pieces
+from ..operations import ADD_AT, LU, LU_SOLVE, SMALL_PART, STORED, TRIANGULAR, Role, role
+from .assembling import assemble, lower_by_cells, place_pieces, put_pieces
 from .cuts import Region
 from .looping import lower_loop
 from .pieces import lazy_steps
@@ -52,6 +52,7 @@ class Lowering:
         self.invariant: set[Buffer] = set()  # the parent's, which hold the same each time
         self.hoisted: list[View] = []  # the copies of those that the parent made for this one
         self.lazy: set[Step] = set()
+        self._small_parts: dict[Step, list[Step]] = defaultdict(list)
         self._copies: dict[View, View] = {}
 
     def program(self, steps: Sequence[Step], results: Sequence[Step], batch: int = 0) -> None:
@@ -59,6 +60,13 @@ class Lowering:
         self.roles.update((step, role(step)) for step in steps)
         self.lazy = lazy_steps(steps, self.roles, results)
         place_pieces(self, steps)
+        for step in steps:
+            if (
+                step.op is getitem
+                and self.roles[step] == "view"
+                and SMALL_PART * step.size <= step.args[0].size
+            ):
+                self._small_parts[step.args[0]].append(step)
         parts = [list(steps)] if self.in_tile else split(steps, self.roles, self.lazy, batch)
         wanted, later = set(results), []
         for part in reversed(parts):
@@ -182,8 +190,12 @@ class Lowering:
         elif kind == "gather":
             self.indexed(step, "read", reads[0], step.params["index"], reads[1:], out)
         elif kind == "update":
-            self._move(reads[0], out)
-            self.indexed(step, "write", out, step.params["index"], reads[2:], reads[1])
+            self._move(step.args[0], out)
+            reads = [self.view(arg) for arg in step.args]  # some may have been copied just now
+            if step.op is ADD_AT:
+                put_pieces(self, step, reads[1:], ["add"] * len(reads))
+            else:
+                self.indexed(step, "write", out, step.params["index"], reads[2:], reads[1])
         elif step.op is LU:
             n = reads[0].shape[-1]
             if out.shape[-2] > n:
@@ -209,7 +221,9 @@ class Lowering:
 
     def _kernel(self, step: Step, task: Task) -> None:
         """Add one that may fail, with what Python needs to raise the step's own error."""
-        shown = (step, *step.args[1:]) if step.op is setitem else step.args  # which lets go of the old array
+        shown = (
+            (step, *step.args[1:]) if self.roles[step] == "update" else step.args
+        )  # which lets go of the old array
         task.step, task.operands = step, [self.view(x) for x in shown]
         task.work = task.work or step.size * sum(step.shape[-1:])
         self.tasks.append(task)
@@ -222,9 +236,12 @@ class Lowering:
         else:
             self.copy(values, table.indexed(index), add=mode == "add")
 
-    def _move(self, source: View, target: View) -> None:
-        """A copy that is skipped if the target can take over the source's memory."""
+    def _move(self, x: Step, target: View) -> None:
+        """A copy that is skipped if the target can take over the memory of `x`."""
+        source = self.view(x)
         if source.is_whole() and target.is_whole() and source.dtype == target.dtype:
+            for part in self._small_parts.pop(x, ()):  # as views, these would hold on to that memory
+                self.views[part] = self.copy(self.view(part), View.whole(part.shape, part.dtype))
             old = self.stand_in(source)
             new = Step(arithmetic.positive, (old,), {}, target.shape, target.dtype)
             self.tasks.append(replace(loop_task([new], {old: source}, {new: target}), move=True))

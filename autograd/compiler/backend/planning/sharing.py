@@ -56,6 +56,10 @@ def _parallel_scatter(step: Step) -> Region | None:
 def parallel_region(group: Sequence[Step], roles: dict[Step, Role]) -> Region | None:
     """One large loop or other step, cut into a few parts for the cores to share."""
     step, role = group[0], roles[group[0]]
+    if (
+        role == "product" and step.args[0].size * step.args[1].size <= MAX_DOT_TERMS
+    ):  # quickly, as there may be many
+        return None
     if role == "product":
         long_sum = work_of(step, role) * 4 > MAX_DOT_TERMS * step.size
         return _parallel_product(step) if long_sum or work_of(step, role) >= MIN_PARALLEL_WORK else None

@@ -11,13 +11,13 @@ from ....ops.logic import where
 from ....ops.matrices import cholesky, det, inv, slogdet, solve
 from ....ops.reductions import total
 from ....ops.scans import prod
-from ....ops.shape import concatenate, transpose
+from ....ops.shape import astype, concatenate, transpose
 from ....program.rewrites import converted, reshaped
 from ....program.rewriting import Rewrites
 from ....program.steps import Program, Step
 from ..kernels.factoring import factors_shape
 from ..kernels.ir import F32, F64, TYPES
-from ..operations import CONTRACT, LU, LU_SOLVE, TRIANGULAR
+from ..operations import CONTRACT, LU, LU_SOLVE, TRIANGULAR, role
 from .building import last_two_swapped, mapped, permuted, reduced, sliced
 
 MAX_FACTORED = 1000  # rows; LAPACK shares the work of a larger matrix among the cores
@@ -51,17 +51,14 @@ def contracted(program: Program, a: Step, b: Step, axis: tuple[int, ...]) -> Ste
 def sum_of_products(program: Program, step: Step) -> Step | None:
     """The gradient of a matrix that multiplies a whole stack needs no matrix for each of the stack."""
     x, axis = step.args[0], step.params["axis"]
-    if x.op is transpose and x.params["axes"] == last_two_swapped(x.ndim) and x.args[0].op is matmul:
-        factors = [permuted(program, arg, last_two_swapped(arg.ndim)) for arg in reversed(x.args[0].args)]
-    else:
-        factors = list(x.args) if x.op is matmul else []
-    if not (
-        factors and axis and max(axis) < x.ndim - 2 and x.dtype in (F32, F64) and all(f.size for f in factors)
-    ):
+    x = x.args[0] if x.op is astype and x.dtype == F64 else x  # a long product is added up in parts anyway
+    product = _upright(x)
+    if not (product.op is matmul and role(product) == "product" and axis and max(axis) < x.ndim - 2):
         return None
-    if min(factor.ndim for factor in factors) < 2 or any(factor.dtype != x.dtype for factor in factors):
-        return None
-    return reshaped(program, contracted(program, factors[0], factors[1], axis), step.shape)
+    a, b = product.args
+    if product is not x:
+        b, a = (permuted(program, factor, last_two_swapped(factor.ndim)) for factor in product.args)
+    return converted(program, reshaped(program, contracted(program, a, b, axis), step.shape), step.dtype)
 
 
 def _fits(step: Step) -> bool:

@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 import itertools
+import math
 
 import numpy as np
 
-from ....ops.arithmetic import multiply
+from ....ops.arithmetic import add, multiply
 from ....ops.indexing import ARRAY, getitem, scatter
 from ....ops.linalg import matmul
 from ....ops.shape import broadcast_to, concatenate, reshape, transpose
 from ....program.rewrites import reshaped
 from ....program.rewriting import Rewrites
 from ....program.steps import Program, Step
-from ..operations import REDUCTIONS, STORED, role
+from ..operations import ADD_AT, REDUCTIONS, SMALL_PART, STORED, role
 from ..planning.pieces import box_of
 from .building import permuted, reduced
 
@@ -38,8 +39,10 @@ def undone(program: Program, x: Step, axes: tuple[int, ...]) -> Step:
 @RULES.on("elementwise")
 def transpose_after_map(program: Program, step: Step) -> Step | None:
     """The result is laid out as its oldest large operand, so a gradient follows the value that it is of."""
+    if transpose not in [arg.op for arg in step.args]:
+        return None
     large = [arg for arg in step.args if arg.shape == step.shape and arg.op is not broadcast_to]
-    if step.ndim < 2 or not large or role(step) != "map":
+    if not large or role(step) != "map":
         return None
     oldest = min(large, key=lambda arg: (arg.args[0] if arg.op is transpose else arg).index)
     if oldest.op is not transpose:
@@ -116,6 +119,23 @@ def pick_rows_not_columns(program: Program, step: Step) -> Step | None:
     return permuted(program, rows, (1, 0))
 
 
+@RULES.on(add)
+def add_small_pieces_in_place(program: Program, step: Step) -> Step | None:
+    """As in the gradient of a loop that fills an array, which would otherwise take quadratic time."""
+    for x, sparse in (step.args, step.args[::-1]):
+        if sparse.op is scatter and x.form == sparse.form == step.form and role(sparse) == "pieces":
+            indices = sparse.params["indices"]
+            if SMALL_PART * sum(_entries_at(sparse, i) for i in range(len(indices))) <= step.size:
+                return program.add(ADD_AT, (x, *sparse.args), sparse.params, step.shape, step.dtype)
+    return None
+
+
+def _entries_at(sparse: Step, i: int) -> int:
+    """Roughly how many entries a piece goes to."""
+    box = box_of(sparse.params["indices"][i], sparse.shape)
+    return math.prod(map(len, box)) if box else sparse.args[i].size
+
+
 @RULES.on(scatter)
 def partition_as_concatenation(program: Program, step: Step) -> Step | None:
     """The gradients of slices that split an axis between them need no zeros and no additions."""
@@ -123,7 +143,7 @@ def partition_as_concatenation(program: Program, step: Step) -> Step | None:
     if len(boxes) != len(step.args) or role(step) != "pieces":
         return None
     cut = {axis for box in boxes for axis, span in enumerate(box) if len(span) != step.shape[axis]}
-    if len(cut) != 1 or any(x.size != np.prod([*map(len, box)]) for x, box in zip(step.args, boxes)):
+    if len(cut) != 1 or any(x.size != math.prod(map(len, box)) for x, box in zip(step.args, boxes)):
         return None
     [axis] = cut
     pairs = sorted(zip(boxes, step.args), key=lambda pair: pair[0][axis].start)

@@ -1,6 +1,6 @@
 # The tasks are in make.py, which also runs where there is no make.
 PYTHON ?= python3
-BENCH ?= steps programs transforms operations layers training checkers features
+BENCH ?= steps programs transforms operations layers training checkers checker_slips features
 
 .PHONY: demo test test-peers lint bench
 

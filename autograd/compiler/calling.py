@@ -69,8 +69,7 @@ def compiled_entry(recording: Recording) -> Entry:
     if free:
         others = frozenset(slot.holder for slot in slots if id(slot.holder) not in free)
         before.add(f"if len({{{{{', '.join(free.values())}}}}} - {{}}) != {len(free)}: return MISS", others)
-    passed_tensors = {free[id(slot.holder)]: slot.holder for slot in slots if id(slot.holder) in free}
-    for variable, tensor in passed_tensors.items() if recording.guards.reads_names else ():
+    for variable, tensor in recording.passed.items() if recording.guards.reads_names else ():
         before.add(f"if {variable}.name != {{}}: return MISS", tensor.name)
     for slot in slots:
         slot.connect([next(places) for _ in slot.pieces()], before, after, free.get(id(slot.holder)))

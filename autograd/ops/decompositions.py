@@ -1,6 +1,7 @@
 """Eigenvalues, singular values, QR and least squares. Each takes a stack of matrices too, but for lstsq."""
 
 import itertools
+import sys
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -43,9 +44,13 @@ def _skew(x: Value) -> Value:
     return x - x.mT
 
 
+def _eps(x: Value) -> float:
+    return float(np.finfo(x.dtype).eps)
+
+
 def _negligible(x: Value, beside: Value) -> Value:
     """Where `x` is within the rounding errors of the largest entry of the matrix `beside`."""
-    return abs(x) <= TIE * float(np.finfo(x.dtype).eps) * abs(beside).max((-2, -1), keepdims=True)
+    return abs(x) <= TIE * _eps(x) * abs(beside).max((-2, -1), keepdims=True)
 
 
 def _over_gaps(turn: Value, size: Value, gaps: Value, tied: Value, doubtful: Value) -> Value:
@@ -77,14 +82,15 @@ def _spectral(
     return inner, doubtful
 
 
-def _eigh_rule(g: Cotangents, out: tuple[Value, ...], a: Value) -> Value:
+def _eigh_rule(g: Cotangents, out: tuple[Value, ...], a: Value, UPLO: str = "L") -> Value:
     (w, v), n = out, a.shape[-1]
     if not a.size:
         return np.zeros(a.shape, a.dtype)
     along = None if g[1] is None else v.mT @ g[1]
     turn = None if along is None else _skew(along)
     share = v @ _spectral(w, g[0], turn, along, (g.used(0), g.used(1).any(-2)))[0] @ v.mT
-    return share * (2 * np.tri(n) - np.eye(n)).astype(share.dtype)  # only the lower triangle is read
+    read = (2 * np.tri(n) - np.eye(n)).astype(share.dtype)  # one triangle stands for both
+    return share * (read if UPLO == "L" else read.T)
 
 
 def _folded(g: Value, basis: Value, k: int) -> Value:
@@ -105,8 +111,8 @@ def _svd_rule(g: Cotangents, out: tuple[Value, ...], a: Value, full_matrices: bo
     u, v = u[..., :k], v[..., :k]
     vectors = g.used(0).any(-2)[..., :k] | g.used(2).any(-1)[..., :k]
     is_zero = _negligible(_row(s), _row(s))
-    if g_s is not None:  # a singular value has a kink at 0, as `abs` has
-        g_s = g_s * (vectors | ~is_zero[..., 0, :])
+    if g_s is not None:  # a singular value has a kink at 0, as `abs` has, unless the function is flat there
+        g_s = g_s * (vectors | (~is_zero | _negligible(_row(g_s), _row(g_s)))[..., 0, :])
     if g_u is None and g_v is None:
         return u @ _spectral(s, g_s, None, None, (g.used(1), vectors))[0] @ v.mT
 
@@ -168,7 +174,7 @@ lstsq = several("lstsq", np.linalg.lstsq, joint=_lstsq_rule, spelling="np.linalg
 def _eigh(a: Value, UPLO: str = "L") -> EighResult:
     if UPLO.upper() not in ("L", "U"):
         raise ValueError(f"UPLO is 'L' or 'U', not {UPLO!r}")
-    return EighResult(*unpack(eigh(a if UPLO.upper() == "L" else a.mT)))
+    return EighResult(*unpack(eigh(a) if UPLO.upper() == "L" else eigh(a, UPLO="U")))
 
 
 def _symmetric(a: Value) -> Value:
@@ -197,23 +203,26 @@ def _pinv(
     a: Value, rcond: float | None = None, hermitian: bool = False, *, rtol: float | None = 1e-15
 ) -> Value:
     a = as_floats(_symmetric(a) if hermitian else a)
-    cutoff = float(rcond if rcond is not None else _rounding(a) if rtol is None else rtol)
-    if cutoff <= max(ROUNDING_ONLY, _rounding(a)):
+    if rtol is None:
+        rtol = _eps(a) * max(a.shape[-2:])
+    cutoff = float(rtol if rcond is None else rcond)
+    if _drops_only_rounding(cutoff, a):
         return pinv(a, rtol=cutoff)
     u, s, vh = _svd(a, full_matrices=False)
     rank = s > cutoff * s[..., :1]
     return (vh.mT * _row(np.where(rank, 1 / np.where(rank, s, 1), 0))) @ u.mT
 
 
-def _rounding(a: Value) -> float:
-    return float(np.finfo(a.dtype).eps * max(a.shape[-2:]))
+def _drops_only_rounding(cutoff: float, a: Value) -> bool:
+    return cutoff <= max(ROUNDING_ONLY, TIE * _eps(a))
 
 
 @implements(np.linalg.lstsq)
 def _lstsq(a: Value, b: Value, rcond: float | None = None) -> tuple[Value, ...]:
     a, b = as_floats(a), as_floats(b)
-    cutoff = _rounding(a) if rcond is None else float(np.finfo(a.dtype).eps) if rcond < 0 else float(rcond)
-    if cutoff > max(ROUNDING_ONLY, _rounding(a)):
+    eps = sys.float_info.epsilon  # NumPy solves in float64, whatever the dtype
+    cutoff = eps * max(a.shape[-2:]) if rcond is None else eps if rcond < 0 else float(rcond)
+    if rcond is not None and not _drops_only_rounding(cutoff, a):
         raise Unsupported(f"rcond={rcond}, which cuts the matrix down: write np.linalg.pinv(a, {rcond}) @ b")
     x, *others = unpack(lstsq(a, b[:, None] if b.ndim == 1 else b, rcond=cutoff))
     return x[:, 0] if b.ndim == 1 else x, *others

@@ -17,6 +17,7 @@ from autograd.extend import Operand, check, peek
 from .checks import aligned, operand, refuse_entry, require, within
 from .functions import log_softmax
 from .sources import require_logits, squashing
+from .tables import same_index
 
 IGNORED = -100  # the label that does not count, unless another is named
 
@@ -58,7 +59,7 @@ def hinge_loss(
     class and a label, it is the sum of `max(0, margin - a[y] + a[c])` over the other classes, divided by the
     number of classes.
     """
-    a, y, margin = operand(output), peek(operand(target)), within("margin", margin)
+    a, y, margin = _paired(output, target), peek(operand(target)), within("margin", margin)
     if a.ndim and a.shape[-1] > 1 and y.size * a.shape[-1] == a.size:
         onehot, ignored = _onehot(y, a.shape, a.ndim - 1, IGNORED)
         gaps = margin + a - np.where(onehot, a, 0).sum(-1, keepdims=True)
@@ -77,7 +78,7 @@ def binary_cross_entropy(
     output: Any, target: Any, reduction: str = "mean", *, sample_weight: Any = None, class_weight: Any = None
 ) -> Any:
     """The log loss of probabilities, `-(y*log(a) + (1-y)*log(1-a))`. It is finite for a sigmoid's output."""
-    a = operand(output)
+    a = _paired(output, target)
     y = _binary_target(target, a)
     if not squashing(a):
         values = peek(a)
@@ -90,7 +91,7 @@ def binary_cross_entropy_with_logits(
     logits: Any, target: Any, reduction: str = "mean", *, sample_weight: Any = None, class_weight: Any = None
 ) -> Any:
     """The log loss of `sigmoid(logits)`."""
-    z = operand(logits)
+    z = _paired(logits, target)
     require_logits(z, "binary_cross_entropy_with_logits")
     y = _binary_target(target, z)
     return _reduce_binary(extend.logit_loss, z, y, reduction, sample_weight, class_weight)
@@ -112,7 +113,7 @@ def cross_entropy(
     ignore_index: a label that does not count, neither in the sum nor in the mean, such as that of padding.
     label_smoothing: the share of each target that is spread evenly over all the classes.
     """
-    z, y = operand(logits), operand(target)
+    z, y = _paired(logits, target), operand(target)
     require_logits(z, "cross_entropy")
     if not z.ndim or z.shape[axis] < 2:
         raise ValueError(
@@ -196,8 +197,14 @@ def _target(target: Any, output: Any) -> Any:
     return y if y is target else _named(y, "y", output)
 
 
+def _paired(output: Any, target: Any) -> Any:
+    """The output, whose rows go with the target's by position."""
+    same_index({"output": output, "target": target})
+    return operand(output)
+
+
 def _error(output: Any, target: Any) -> Any:
-    a = operand(output)
+    a = _paired(output, target)
     y = _target(target, a)
     if not getattr(y, "requires_grad", False):
         require(np.isfinite(peek(y)), "targets must be finite", peek(y))

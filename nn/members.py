@@ -7,12 +7,12 @@ import functools
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
-from types import FunctionType, MemberDescriptorType, ModuleType, SimpleNamespace
+from types import FunctionType, MemberDescriptorType, ModuleType, NoneType, SimpleNamespace
 from typing import Any, NamedTuple
 
 Pairs = Iterable[tuple[Any, Any]]
 
-_ATOMS = frozenset({int, float, bool, str})  # most attributes; they hold nothing, and are never looked for
+_ATOMS = frozenset({int, float, bool, str, NoneType})  # most attributes: they hold nothing to look for
 
 
 class Found(NamedTuple):
@@ -62,7 +62,9 @@ def attributes(x: object) -> Pairs:
 
 
 def captured(f: object) -> Pairs:
-    """What a function carries with it: its closure and its defaults, or a partial's arguments."""
+    """What a function carries: its closure and its defaults, a partial's arguments, a method's object."""
+    if is_function(f) and hasattr(f, "__self__"):
+        return [("self", f.__self__)]
     if isinstance(f, functools.partial):
         return [*enumerate(f.args), *f.keywords.items()]
     if not isinstance(f, FunctionType):

@@ -13,9 +13,10 @@ from autograd import Tensor
 from autograd.extend import Cell, mark, read, scope, varies
 
 from .buffers import declare_buffers
-from .members import Pairs, contents, function_name, is_function, is_setting, search
+from .members import Pairs, attributes, contents, function_name, is_function, is_setting, search
 from .naming import Numbering
 from .tables import Columns, same_columns
+from .task import Task
 
 
 class Parameter(Tensor):
@@ -46,6 +47,7 @@ class Module:
 
     training = True
     feature_names: Columns = ()  # the columns of the DataFrame, if any, that it was fitted on
+    fitted_for: Task | None = None  # the loss and the score of its last `fit`
     buffers: ClassVar[tuple[str, ...]] = ()  # attributes with arrays that are saved, but not trained
     # Attributes that do not decide what a trained model predicts, so that a saved file need not agree.
     training_settings: ClassVar[tuple[str, ...]] = ()
@@ -226,8 +228,8 @@ class Module:
         return f"{type(self).__name__}({inside})"
 
 
-_BOOKKEEPING = ("_built", "_cells", "feature_names")
-_NOT_SETTINGS = ("training", "init", "seed")
+_BOOKKEEPING = ("_built", "_cells", "fitted_for", "feature_names")
+_NOT_SETTINGS = ("training", "init", "seed", "_layer", "_names", "_xhat")  # the last are for formulas
 
 
 def with_functions(modules: Iterable[tuple[str, Module]]) -> Iterator[tuple[str, Any]]:
@@ -238,11 +240,13 @@ def with_functions(modules: Iterable[tuple[str, Module]]) -> Iterator[tuple[str,
 
 
 def settings_of(module: Module) -> dict[str, Any]:
-    """Its public attributes that hold numbers, texts or lists of them, but for those of training alone."""
-    skipped = (*_NOT_SETTINGS, *module.training_settings)
-    pairs = [(name, _frozen(x)) for name, x in module._attributes()]
-    public = [(name, x) for name, x in pairs if isinstance(name, str) and name[0] != "_"]
-    return {name: x for name, x in public if name not in skipped and is_setting(x)}
+    """Its attributes that hold numbers, texts, or lists or dicts of them, but for those of training alone."""
+    settings, skipped = {}, (*_NOT_SETTINGS, *module.training_settings)
+    for name, x in module._attributes():
+        frozen = _frozen([*x.items()] if type(x) is dict else x)
+        if isinstance(name, str) and name not in skipped and is_setting(frozen):
+            settings[name] = {"items": frozen} if type(x) is dict else frozen  # JSON's keys are all texts
+    return settings
 
 
 def _frozen(x: Any, above: tuple[int, ...] = ()) -> Any:
@@ -265,10 +269,16 @@ def _is_tensor(x: object) -> bool:
     return isinstance(x, Tensor)
 
 
+def held_by(x: object) -> Pairs:
+    """A container's items, or a helper object's Tensors and layers. Its other objects may lead anywhere."""
+    kinds = (Module, Tensor, list, tuple, dict)
+    return contents(x) or [(name, item) for name, item in attributes(x) if isinstance(item, kinds)]
+
+
 def _ordered(x: object) -> Pairs:
     if isinstance(x, set | frozenset) and any(_is_module(item) or is_parameter(item) for item in x):
         raise TypeError("a model holds layers in a set, which has no order to save them in: use a list")
-    return contents(x)
+    return held_by(x)
 
 
 def _check_replacement(module: Module, name: str, value: Any) -> None:

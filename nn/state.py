@@ -11,7 +11,9 @@ from autograd import Tensor
 from autograd.extend import read, varies
 
 from .members import Found, Pairs, attributes, captured, contents, search
-from .module import Module, is_parameter
+from .module import Module, held_by, is_parameter
+from .tables import Columns
+from .task import Task
 
 # PyTorch's files hold the first two. A "tensor" is any other Tensor, and an "array" an undeclared buffer.
 Role = Literal["parameter", "buffer", "tensor", "array"]
@@ -21,6 +23,7 @@ class State(dict[str, Any]):
     """Arrays by path. `extras` marks those that a model may lack until it has run, such as a cached mask."""
 
     extras: Mapping[str, Role] = {}
+    fitted: Mapping[str, tuple[Columns, Task | None]] = {}  # what each module was fitted on, and for
 
 
 class Place(NamedTuple):
@@ -81,13 +84,13 @@ def _look_into(x: object) -> Pairs:
         for key, item in attributes(x)
         if _is_member(item) or isinstance(item, list | tuple | dict)
     ]
-    return own + [pair for pair in captured(x) if _is_member(pair[1])]
+    return own + [(key, item) for key, item in captured(x) if _is_member(item) or hasattr(x, "__self__")]
 
 
 def _members(module: Module) -> Iterator[tuple[Found, bool]]:
     """Its modules and data, and for each whether it is listed: one that a function has captured is not."""
     held = [pair for pair in module._attributes() if pair[0] not in module.buffers]
-    listed = {found.path for found in search(held, _is_member)}
+    listed = {found.path for found in search(held, _is_member, held_by)}
     return ((found, found.path in listed) for found in search(held, _is_member, _look_into))
 
 
@@ -125,6 +128,7 @@ def state_of(model: Module, whole: bool = False) -> State:
         {key: np.array(read(p.found.item, "a model's state"), order="C") for key, p in places.items()}
     )
     state.extras = {key: p.role for key, p in places.items() if p.role in ("tensor", "array")}
+    state.fitted = {path: (module.feature_names, module.fitted_for) for path, module in model.named_modules()}
     return state
 
 
@@ -144,6 +148,9 @@ def restoring(model: Module, state: Mapping[str, Any], whole: bool = False) -> C
             places[key].put(value.astype(old.dtype, copy=False) if rounded else value)
         for module, name, tree in rebuilt:
             setattr(module, name, tree)
+        for path, module in model.named_modules():
+            if fitted := getattr(state, "fitted", {}).get(path):
+                module.feature_names, module.fitted_for = fitted
 
     return put_back
 

@@ -11,6 +11,7 @@ from .layers import Sequential
 from .members import function_name, is_setting
 from .module import Module, settings_of, with_functions
 from .state import reachable
+from .task import Task
 
 Structure = dict[str, dict[str, Any]]  # by path
 
@@ -25,7 +26,8 @@ def _entry(layer: Any) -> dict[str, Any]:
     is_chain = type(layer).forward is Sequential.forward  # an MLP is one way to write a Sequential
     settings, built = settings_of(layer), dict(layer._built.settings)
     changed = [name for name, x in settings.items() if name not in built or not _same(x, built[name])]
-    entry = {"settings": settings, "changed": changed, "columns": layer.feature_names}
+    task = layer.fitted_for and layer.fitted_for.__getstate__()
+    entry = {"settings": settings, "changed": changed, "columns": layer.feature_names, "task": task}
     kind = "Sequential" if is_chain else type(layer).__name__
     return {"type": kind} | {key: value for key, value in entry.items() if value}
 
@@ -44,6 +46,9 @@ def _same(a: Any, b: Any) -> bool:
 
 
 def _tuples(x: Any) -> Any:
+    """A setting as it was before JSON held it."""
+    if isinstance(x, dict):
+        return dict(_tuples(x["items"]))
     return tuple(map(_tuples, x)) if isinstance(x, list) else x
 
 
@@ -68,14 +73,15 @@ def differences(model: Module, saved: Structure) -> Iterator[str]:
                 if not (
                     name in theirs.get("changed", ()) or _same(new, old) or _same(built.get(name, old), old)
                 ):
-                    yield f"{where} has {name}={new!r}, but had {_tuples(old)!r}"
+                    yield f"{where} has {name}={_tuples(new)!r}, but had {_tuples(old)!r}"
 
 
 def adopt(model: Module, saved: Structure) -> None:
-    """Give each layer the column names and the settings that it had."""
+    """Give each layer the column names, the task and the settings that it had."""
     for path, module in reachable(model):
         entry = saved.get(path, {})
         module.feature_names = _tuples(entry.get("columns", []))
+        module.fitted_for = Task(**entry["task"]) if "task" in entry else None
         own = settings_of(module)
         for name, old in entry.get("settings", {}).items():
             is_new = name in entry.get("changed", ()) and is_setting(getattr(module, name, None))

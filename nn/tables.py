@@ -78,6 +78,12 @@ def same_columns(data: Any, name: str, expected: Columns) -> None:
     raise ValueError(f"{name} has {len(given)} columns, but there were {len(expected)} in training: {advice}")
 
 
+def same_order(data: Any, name: str, expected: Columns) -> None:
+    """Refuse the `expected` columns in another order. Other columns may be meant for something else."""
+    if set(column_names(data)) == set(expected):
+        same_columns(data, name, expected)
+
+
 def labels_in(y: Any) -> Any:
     """A class for each row, if `y` is one column of whole numbers or is one-hot. Otherwise None."""
     if y.dtype.kind == "f" and (y != np.floor(y)).any():
@@ -104,7 +110,10 @@ def _array(data: Any, name: str) -> Any:
         shapes = [np.shape(np.array(row, object)) for row in data]
         for i, shape in enumerate(shapes):
             if shape != shapes[0]:
-                raise ValueError(f"row {i} of {name} has shape {shape}, but row 0 has {shapes[0]}") from None
+                raise ValueError(
+                    f"row {i} of {name} has shape {shape}, but row 0 has {shapes[0]}: "
+                    "if they are sequences, pad them to one length"
+                ) from None
         raise
 
 

@@ -63,6 +63,8 @@ class Linear(Layer):
     def _fix(self, shape: tuple[int, ...]) -> str:
         if len(shape) < 3 and shape[:1] == (self.n_in,):
             return f". Did you mean X.T? If not, write Linear({shape[-1]}, {self.n_out})"
+        if len(shape) == 2 and math.prod(shape) == self.n_in:  # Flatten has taken the channels for examples
+            return f". For one example, pass the model x[None]. Else write Linear({shape[-1]}, {self.n_out})"
         flat = math.prod(shape[1:])
         if len(shape) > 3 or (len(shape) == 3 and flat == self.n_in):
             return f". For shape {shape}, write Flatten() and then Linear({flat}, {self.n_out})"

@@ -14,9 +14,11 @@ from autograd import Tensor, no_grad
 from autograd.extend import read
 
 from .. import losses, metrics
+from ..members import is_setting
 from ..module import Module
 from ..sources import squashing
-from ..tables import is_binary, labels_in
+from ..tables import Columns, is_binary, labels_in
+from ..task import Task
 from .examples import Examples, dtype_of, rows_per_batch
 from .prediction import evaluating, one_output, predict
 
@@ -41,9 +43,12 @@ def evaluate(
     sample_weight: Any = None,
     class_weight: Any = None,
 ) -> Evaluation:
-    """`loss, score = evaluate(model, X, y)`: what `fit` would report for these rows, without dropout."""
-    data = Examples.read(model, X, y, sample_weight)
-    objective = Objective(model, data, loss)
+    """`loss, score = evaluate(model, X, y)`: how well the model does on these rows, without dropout.
+
+    The loss and the kind of score are those of its last `fit`, or else those that `fit` would choose.
+    """
+    data, task = Examples.read(model, X, y, sample_weight), model.fitted_for
+    objective = Objective(model, data, _loss_of(task) if loss is None and task else loss, task=task)
     objective.loss_of_constant(objective.sample, data)
     return objective.evaluate(objective.weighted(data, class_weight, data))
 
@@ -59,11 +64,30 @@ _OF_LOGITS = (losses.cross_entropy, losses.binary_cross_entropy_with_logits)
 _KNOWN = (*_OF_VALUES, *_OF_CLASSES, *_OF_LOGITS, losses.binary_cross_entropy, losses.hinge_loss)
 
 
+def _loss_of(task: Task) -> Loss:
+    known: dict[str, Loss] = {loss.__name__: loss for loss in _KNOWN}
+    if task.function is not None:
+        return task.function
+    if task.options is None or task.loss not in known:
+        raise ValueError(
+            f"this model was fitted with a loss that its file could not hold, {task.loss}: pass loss="
+        )
+    return functools.partial(known[task.loss], **task.options)
+
+
 class Objective:
-    """A loss, chosen from the model's output and the targets unless one is given, and a score."""
+    """A loss, chosen from the model's output and the targets unless one is given, and a score.
+
+    If the loss is that of `task`, so is the score, whatever these targets look like.
+    """
 
     def __init__(
-        self, model: Module, data: Examples, loss: Loss | None = None, held: Examples | None = None
+        self,
+        model: Module,
+        data: Examples,
+        loss: Loss | None = None,
+        held: Examples | None = None,
+        task: Task | None = None,
     ) -> None:
         if loss is not None and not callable(loss):
             raise TypeError(f"loss is a function such as nn.mse, not {loss!r}")
@@ -95,8 +119,10 @@ class Objective:
             (part.y == self._ignored).any() for part in (data, held or data)
         )
 
+        task = task if task and task.loss == self.name else None
         comparable = y.size == len(y) * self.sample.size
         binary = comparable and is_binary(y) and (held is None or is_binary(held.y))
+        binary = binary and not (task and task.metric == "r2")
         self.metric: str | None = None
         if kind in (*_OF_CLASSES, losses.hinge_loss) or self._labelled or binary:
             self.metric = "accuracy"
@@ -106,8 +132,15 @@ class Objective:
         if comparable and self.sample.size == 1:
             self._layout = self._paired_layout(y)
         # Several yes-or-no answers per example are each right or wrong on their own.
-        self._separate = comparable and kind not in _OF_CLASSES and labels_in(y) is None
+        multilabel = labels_in(y) is None or bool(task and task.multilabel)
+        self._separate = comparable and kind not in _OF_CLASSES and multilabel
         self._logits = kind in _OF_LOGITS or not (end or kind in (*_OF_VALUES, losses.binary_cross_entropy))
+
+    def task(self, targets: Columns) -> Task:
+        """What the model keeps of this, for `evaluate`."""
+        options = getattr(self.loss, "keywords", {})
+        is_plain = self._kind in _KNOWN and is_setting(tuple(options.values()))
+        return Task(self.name, options if is_plain else None, self.metric, self._separate, targets, self.loss)
 
     def _paired_layout(self, y: Any) -> tuple[int, ...]:
         """The shape of one target. A user's `output - y` would broadcast `(m, 1)` against `(m,)` unseen."""
@@ -134,7 +167,14 @@ class Objective:
         if weights is None:
             return self.loss(output, y)
         # Weights are relative to the whole data set: a weighted mean alone would cancel in a batch of one.
-        return self.loss(output, y, sample_weight=weights) * weights.mean()
+        return self.loss(output, y, sample_weight=weights) * self._mean_weight(weights, y)
+
+    def _mean_weight(self, weights: Any, y: Any) -> Any:
+        """Over the targets that count."""
+        if not self._padded:
+            return weights.mean()
+        counted = (y != self._ignored).astype(weights.dtype)
+        return (_per_target(weights, y) * counted).sum() / np.maximum(counted.sum(), 1)
 
     def count(self, y: Any) -> Any:
         """What a batch's mean loss counts for among other batches: its rows, less any padding."""
@@ -215,20 +255,19 @@ class Objective:
         """`data` with its classes' weights taken into its own, and those scaled to a mean of 1."""
         weights = data.weights
         if class_weight is not None:
-            labels, counted = self._labels(data.y)
+            labels, _ = self._labels(data.y)
             if isinstance(class_weight, str):
                 if class_weight != "balanced":
                     raise ValueError(f"class_weight is 'balanced', a list or a dict, not {class_weight!r}")
                 seen, seen_counted = self._labels(train.y)
                 class_weight = 1 / np.bincount(seen[seen_counted], minlength=self._classes).clip(1)
             by_class = read(losses.class_weights(class_weight, self._classes), "class_weight")[labels]
-            by_class = np.where(counted, by_class, by_class[counted].mean())  # padding must not move the mean
             weights = _per_target(weights, by_class) * by_class
         if weights is None:
             return data
-        if not weights.any():
+        if not (mean := self._mean_weight(weights, data.y)):
             raise ValueError("every example has a weight of 0")
-        return data._replace(weights=(weights / weights.mean()).astype(dtype_of(self.model)))
+        return data._replace(weights=(weights / mean).astype(dtype_of(self.model)))
 
     def _labels(self, y: Any) -> tuple[Any, Any]:
         """The class of each target, and whether it counts."""
@@ -266,6 +305,11 @@ def _suited_loss(end: str | None, y: Any, outputs: int, axis: int | None) -> Los
         return losses.binary_cross_entropy
     elif axis is not None or (onehot and y.shape[-1] > 1):
         loss = losses.cross_entropy
+    elif y.size > len(y) and not is_binary(y) and is_binary(y[y != losses.IGNORED]):
+        raise ValueError(
+            f"labels of {losses.IGNORED} mark padding, which needs a logit per class: give the model two "
+            "outputs for each position. If they are real values, pass loss=nn.mse"
+        )
     else:
         return losses.binary_cross_entropy_with_logits if is_binary(y) else losses.mse
     return loss if axis in (None, -1) else functools.partial(loss, axis=axis)

@@ -77,7 +77,10 @@ class LayerReport:
             return
         weighted = [layer for layer in self.layers if layer.parameters]
         hidden = self.layers[: self.layers.index(weighted[-1])] if weighted else []
-        if weighted and math.hypot(weighted[0].activations.mean, weighted[0].activations.std) > MAX_SPREAD:
+        large = (
+            weighted and math.hypot(weighted[0].activations.mean, weighted[0].activations.std) > MAX_SPREAD
+        )
+        if large:
             yield f"{weighted[0].name} gives large outputs, {weighted[0].activations}: scale the features."
         if names := _names(layer for layer in hidden if layer.alike):
             yield f"The units of {names} are all alike, and will stay so: start from random weights."
@@ -85,7 +88,8 @@ class LayerReport:
             yield f"Most units of {names} are dead: try a lower rate, init='he', or LeakyReLU."
         if names := _names(layer for layer in hidden if (layer.saturated or 0) > MAX_SHARE):
             yield f"Most outputs of {names} are saturated: scale the features, or try init='xavier'."
-        yield from _drifts([layer for layer in hidden if layer.parameters])
+        # Beside a first layer that is far too large, the others would seem to vanish.
+        yield from _drifts([layer for layer in hidden if layer.parameters][bool(large) :])
         if self.unused:
             yield f"No gradient reaches {', '.join(self.unused)}: it is not used, or is cut off by detach()."
 

@@ -121,7 +121,7 @@ def _untrained(recipe: Any) -> Module:
     model = copy.deepcopy(made)  # a function may hand out the same layers each time
     renewed: set[int] = set()
     for layer in model.modules():
-        layer.feature_names = ()
+        layer.feature_names, layer.fitted_for = (), None
         if hasattr(layer, "reset_parameters") and (made is recipe or isinstance(layer, Scaler)):
             layer.reset_parameters()
             renewed.update(map(id, layer.parameters()))

@@ -5,6 +5,7 @@ import logging
 import numpy as np
 import pandas as pd
 import pytest
+import scipy.sparse
 
 import nn
 from autograd import Tensor
@@ -92,3 +93,45 @@ def test_a_series_of_class_weights_goes_by_class():
 def test_one_index_in_two_orders_is_refused(pair):
     with pytest.raises(ValueError, match="different orders"):
         pair(pd.Series(y), pd.Series(y)[::-1])
+
+
+def test_a_layer_in_a_helper_object_is_trained():
+    model = Model(0, lambda w: Features([nn.Linear(3, 3)]), lambda held, x: held.w[0](x))
+    before = model.state_dict()["held.w.0.weight"]
+    nn.fit(model, X, y, epochs=1)
+    assert (model.held.w[0].weight.data != before).all()
+
+
+@pytest.mark.parametrize(
+    "kind",
+    [
+        (lambda w: Features(w).__call__, lambda held, x: held(x)),
+        (lambda w: scipy.sparse.csr_array(np.diag(w)), lambda held, x: x @ held.toarray()),
+    ],
+)
+def test_arrays_behind_a_method_or_in_a_sparse_matrix_are_put_back(kind, path):
+    test_arrays_in_a_helper_object_are_put_back(kind, path)
+
+
+@pytest.mark.parametrize("hold", [lambda w: {0: w[0], "b": [1, 2]}, lambda w: w.__mul__])
+def test_other_numbers_in_a_dict_or_behind_a_method_are_refused(hold, path):
+    test_other_numbers_in_a_list_or_a_frame_are_refused(hold, path)
+
+
+def test_private_numbers_are_compared_and_a_changed_dict_comes_back(path):
+    class Tempered(nn.Module):
+        def __init__(self, t):
+            self._t, self.seen = t, {}
+
+    model = Tempered(2.0)
+    model.seen[3] = 0.5
+    nn.save(model, path)
+    assert nn.load(Tempered(2.0), path).seen == {3: 0.5}
+    with pytest.raises(ValueError, match="_t=1.0, but had 2.0"):
+        nn.load(Tempered(1.0), path)
+
+
+@pytest.mark.parametrize("loss", [nn.mse, nn.hinge_loss, nn.binary_cross_entropy_with_logits])
+def test_a_loss_refuses_one_index_in_two_orders(loss):
+    with pytest.raises(ValueError, match="different orders"):
+        loss(pd.Series(X[:, 0]), pd.Series(y)[::-1])

@@ -129,3 +129,45 @@ def test_a_convolutional_network_with_batch_norm_trains_alike_under_jit():
 def test_several_outputs_are_refused():
     with pytest.raises(TypeError, match="returns a tuple"):
         nn.fit(nn.Sequential(Lookup(), lambda z: (z, z)), TOKENS, NEXT)
+
+
+SENTENCES = np.random.default_rng(0).integers(6, size=(10, 4))
+
+
+@pytest.mark.parametrize("pick", [lambda outputs: outputs[0][:, -1], lambda outputs: outputs[1][-1]])
+def test_a_forgotten_batch_first_is_refused(pick):
+    model = nn.Sequential(nn.Embedding(6, 3), nn.GRU(3, 3), pick, nn.Linear(3, 6))
+    with pytest.raises(ValueError, match=r"GRU\(3, 3\) .* batch_first=True"):
+        nn.fit(model, SENTENCES, SENTENCES[:, 0])
+    assert not model[1].batch_first
+
+
+def test_positions_may_come_first_inside_a_model_or_be_its_rows():
+    inside = nn.Sequential(nn.Embedding(6, 3), lambda x: x.swapaxes(0, 1), nn.GRU(3, 6), lambda o: o[1][0])
+    assert nn.fit(inside, SENTENCES, SENTENCES[:, 0], epochs=1).epochs == 1
+    series = nn.Sequential(nn.GRU(4, 1), lambda outputs: outputs[0])
+    assert nn.fit(series, SENTENCES, SENTENCES[:, 0], epochs=1, shuffle=False).epochs == 1
+
+
+@pytest.mark.parametrize("jit", [False, True])
+@pytest.mark.parametrize("shape", [(10,), (10, 4)])
+def test_a_weighted_loss_over_padded_batches_is_that_of_all_the_rows(shape, jit):
+    model, y = nn.Embedding(6, 6), np.where(SENTENCES < 2, -100, SENTENCES)
+    y[:3] = -100
+    weights = {"sample_weight": np.random.default_rng(1).random(shape), "class_weight": np.arange(1.0, 7)}
+    exact = nn.cross_entropy(nn.predict(model, SENTENCES), y, **weights)
+    history = nn.fit(model, SENTENCES, y, lr=0, epochs=1, batch_size=3, shuffle=False, jit=jit, **weights)
+    assert [*history.loss, history.final_loss] == pytest.approx([exact, exact], rel=1e-12)
+
+
+def test_padding_among_yes_or_no_labels_is_not_taken_for_a_value():
+    model = nn.Sequential(nn.Embedding(6, 1), nn.Flatten())
+    with pytest.raises(ValueError, match="two outputs for each position"):
+        nn.fit(model, SENTENCES, np.where(SENTENCES, SENTENCES % 2, -100))
+
+
+def test_the_advice_fits_the_largest_token_and_a_missing_batch_axis():
+    with pytest.raises(ValueError, match="num_embeddings=40"):
+        nn.fit(nn.Embedding(2, 3), np.arange(40).reshape(10, 4), SENTENCES % 3)
+    with pytest.raises(ValueError, match=r"x\[None\]"):
+        nn.Sequential(nn.Conv2d(1, 4, 3), nn.Flatten(), nn.Linear(64, 3))(np.ones((1, 6, 6)))

@@ -1,11 +1,28 @@
-"""What made a model's output. That tells logits from probabilities, where the values cannot."""
+"""What made a model's output. That tells logits from probabilities, and how much work a step is."""
 
 from __future__ import annotations
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 from autograd import Tensor, extend
+
+
+class Work(NamedTuple):
+    """What a forward pass computes. Weights do not tell, since each pixel or position uses them again."""
+
+    operations: int
+    units: float  # the numbers that those make for each row
+
+
+def work_of(output: Any, rows: int) -> Work:
+    steps, pending = {}, [output.node] if isinstance(output, Tensor) else []
+    while pending:
+        node = pending.pop()
+        if node and node.op and id(node) not in steps:
+            steps[id(node)] = 0 if node.op.kind == "move" else math.prod(node.shape)
+            pending += node.inputs
+    return Work(len(steps), sum(steps.values()) / rows)
 
 
 def _source(x: Any) -> Any:

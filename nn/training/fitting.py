@@ -17,7 +17,7 @@ from ..layers.scalers import NotFittedError, Scaler
 from ..module import Module
 from ..optimizers import Adam, Optimizer, Rate
 from ..randomness import Seed, drawing_from, generator
-from ..tables import Columns, column_names, labels_in, same_columns
+from ..tables import Columns, column_names, labels_in, same_columns, same_order
 from .data import split_rows
 from .examples import Examples, expected_columns
 from .history import History
@@ -80,7 +80,7 @@ def fit(
     optimizer = _optimizer(model, optimizer, lr)
 
     with drawing_from(rng), np.errstate(all="ignore"):  # overflow is reported once, as divergence
-        train, held = _hold_out(model, data, validation, shuffle, columns)
+        train, held = _hold_out(model, data, validation, shuffle, columns, column_names(y))
         with scalers_fitted(model, train.X, columns):
             objective = Objective(model, data, loss, held)
             objective.loss_of_constant(objective.sample, data)
@@ -92,7 +92,7 @@ def fit(
                 score = f" or {objective.metric!r}" if objective.metric else ""
                 raise ValueError(f"for these targets monitor is 'loss'{score}, not {monitor!r}")
 
-        model.feature_names = columns
+        model.feature_names, model.fitted_for = columns, objective.task(column_names(y))
         size = min(size, len(train.X))
         stepper = Stepper(objective, optimizer, train, size, epochs, jit, clip)
         history = History(objective.name, objective.metric, stepper.iterations)
@@ -182,7 +182,7 @@ def _given(validation: Any) -> bool:
 
 
 def _hold_out(
-    model: Module, data: Examples, validation: Any, shuffle: bool, columns: Columns
+    model: Module, data: Examples, validation: Any, shuffle: bool, columns: Columns, targets: Columns
 ) -> tuple[Examples, Examples | None]:
     if not _given(validation):
         return data, None
@@ -194,6 +194,7 @@ def _hold_out(
         raise TypeError("validation is (X, y), (X, y, sample_weight), or the share of the rows to hold out")
     X, y, weights = (*validation, None)[:3]
     same_columns(X, "validation X", columns)
+    same_order(y, "validation y", targets)
     return data, Examples.read(model, X, y, weights, "validation ")
 
 

@@ -16,7 +16,7 @@ from autograd.extend import read
 from .. import losses, metrics
 from ..members import is_setting
 from ..module import Module
-from ..sources import squashing
+from ..sources import squashing, work_of
 from ..tables import Columns, is_binary, labels_in
 from ..task import Task
 from .examples import Examples, dtype_of, rows_per_batch
@@ -95,6 +95,7 @@ class Objective:
         with model.in_mode(training=False):  # recorded, to see what it ends in
             output = one_output(model(data.X[:2]))
         self.sample = np.atleast_1d(read(output, "training or scoring a model"))[:1]  # one row of outputs
+        self.work = work_of(output, len(data.X[:2]))
         end, options = squashing(output), getattr(loss, "keywords", {})
         axis = _class_axis(
             self.sample.shape, y, options.get("axis", -1 if getattr(loss, "func", loss) in _KNOWN else None)

@@ -37,7 +37,13 @@ def predict(model: Module, X: Any, batch_size: int | None = None) -> Any:
             if first is not None and first.n_in == len(X) > 1:  # one example, not one feature
                 return run(X[None])[0].copy()
         X = as_rows(X)
-        return np.concatenate([run(X[i : i + size]) for i in range(0, max(len(X), 1), size)])
+        parts = [run(X[i : i + size]) for i in range(0, max(len(X), 1), size)]
+    if len(parts) > 1 and sum(map(len, parts)) != len(X):
+        raise ValueError(
+            f"for {size} rows the model returns shape {parts[0].shape}, so batches cannot be joined: "
+            "put the examples along its first axis, as h[-1] does for a recurrent layer's state"
+        )
+    return np.concatenate(parts)
 
 
 def one_output(out: Any) -> Any:

@@ -14,21 +14,22 @@ from autograd.extend import Cell, read, write
 
 from ..layers.dropout import random_generators
 from ..optimizers import Optimizer, clip_grad_norm_
+from ..sources import Work
 from .examples import Examples
 from .objective import Objective
 
 Snapshot = tuple[list[Any], list[Any], list[Any]]
 
 
-def compiling_pays(calls: int, rows: int, shapes: list[tuple[int, ...]]) -> bool:
+def compiling_pays(calls: int, rows: int, shapes: list[tuple[int, ...]], work: Work) -> bool:
     """Whether so many steps, on batches of `rows`, with parameters of these shapes, win back the compilation.
 
     The figures are rough microseconds. No clock is read, so that a seeded run always takes the same path.
     """
-    weights, units = sum(map(math.prod, shapes)), sum(shape[0] for shape in shapes if len(shape) > 1)
+    weights = sum(map(math.prod, shapes))
     products = rows * weights / 15_000  # they cost the same either way
-    saved = 100 + 40 * len(shapes) + weights / 1_000 + rows * units / 200
-    return calls * saved > 150_000 + 10_000 * len(shapes) + 4 * products and saved > products / 8
+    saved = 200 + 20 * work.operations + weights / 1_000 + rows * work.units / 200
+    return calls * saved > 150_000 + 15_000 * len(shapes) + 4 * products and saved > products / 4
 
 
 class Stepper:
@@ -61,7 +62,8 @@ class Stepper:
         self.full_batches, self.iterations = full, full + bool(short)
         # An odd last batch has shapes of its own. It comes once an epoch, which seldom repays compiling it.
         shapes = [p.shape for p in self.params]
-        wanted = [compiling_pays(epochs * full, size, shapes), compiling_pays(epochs, short, shapes)]
+        steps = [(epochs * full, size), (epochs, short)]
+        wanted = [compiling_pays(calls, rows, shapes, objective.work) for calls, rows in steps]
         wanted = wanted if jit is None else [jit, jit]
         self.compiled = wanted[0] and (full > 0 or wanted[1])
         try:

@@ -12,6 +12,7 @@ import pytest
 
 import nn
 from autograd import JitError, Tensor, grad
+from nn.sources import Work, work_of
 from nn.training.stepping import compiling_pays
 from tests.nn.common import assert_same_state
 
@@ -360,7 +361,16 @@ def test_buffers_are_restored_with_the_best_weights(blobs):
 def test_it_compiles_by_itself_when_that_pays(blobs):
     assert not nn.fit(nn.MLP([4, 3]), *blobs, epochs=2).compiled
     assert nn.fit(nn.MLP([4, 3]), *blobs, epochs=200, batch_size=2).compiled
-    assert not compiling_pays(100, 60_000, [(512, 784), (512,), (10, 512), (10,)])
+    assert not compiling_pays(100, 60_000, [(512, 784), (512,), (10, 512), (10,)], Work(3, 1034))
+
+
+def test_pixels_and_positions_count_towards_compiling():
+    cnn = nn.Sequential(nn.Conv2d(1, 16, 3), nn.ReLU(), nn.AdaptiveAvgPool2d(1), nn.Flatten())
+    lstm = nn.Sequential(nn.LSTM(1, 4, batch_first=True), lambda outputs: outputs[0][:, -1])
+    for model, small, large in [(cnn, (2, 1, 3, 3), (2, 1, 28, 28)), (lstm, (2, 2, 1), (2, 40, 1))]:
+        shapes = [p.shape for p in model.parameters()]
+        pays = [compiling_pays(100, 32, shapes, work_of(model(np.ones(x)), 2)) for x in (small, large)]
+        assert pays == [False, True]
 
 
 def test_progress_shows_on_a_terminal_or_in_a_notebook_only(blobs, capsys, monkeypatch):

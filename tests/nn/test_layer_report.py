@@ -99,3 +99,10 @@ def test_a_layer_that_runs_twice_or_gives_several_results(blobs):
 def test_the_plot_has_two_histograms_for_each_layer(blobs, tmp_path):
     figure = nn.layer_report(nn.MLP([4, 5, 3], init="zeros"), *blobs).plot(tmp_path / "layers.png")
     assert sum(len(ax.patches) for ax in figure.axes) == 6 and (tmp_path / "layers.png").stat().st_size
+
+
+def test_unscaled_pixels_are_not_taken_for_a_vanishing_signal():
+    layers = [nn.Conv2d(1, 4, 3, rng=0), nn.BatchNorm2d(4), nn.Flatten(), nn.Linear(16, 2, rng=0)]
+    images = np.random.default_rng(0).integers(256, size=(8, 1, 4, 4), dtype=np.uint8)
+    (finding,) = nn.layer_report(nn.Sequential(*layers), images, [0, 1] * 4).findings
+    assert "scale the features" in finding

@@ -171,3 +171,9 @@ def test_the_advice_fits_the_largest_token_and_a_missing_batch_axis():
         nn.fit(nn.Embedding(2, 3), np.arange(40).reshape(10, 4), SENTENCES % 3)
     with pytest.raises(ValueError, match=r"x\[None\]"):
         nn.Sequential(nn.Conv2d(1, 4, 3), nn.Flatten(), nn.Linear(64, 3))(np.ones((1, 6, 6)))
+
+
+def test_predict_joins_only_batches_that_have_a_row_per_example():
+    model = nn.Sequential(nn.Embedding(6, 3), nn.GRU(3, 3, batch_first=True), lambda outputs: outputs[1])
+    with pytest.raises(ValueError, match="cannot be joined"):
+        nn.predict(model, SENTENCES, batch_size=5)

@@ -149,7 +149,8 @@ def restoring(model: Module, state: Mapping[str, Any], whole: bool = False) -> C
         for module, name, tree in rebuilt:
             setattr(module, name, tree)
         for path, module in model.named_modules():
-            if fitted := getattr(state, "fitted", {}).get(path):
+            fitted = getattr(state, "fitted", {}).get(path)
+            if fitted and fitted != (module.feature_names, module.fitted_for):  # jit would see a change
                 module.feature_names, module.fitted_for = fitted
 
     return put_back

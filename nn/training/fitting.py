@@ -92,7 +92,9 @@ def fit(
                 score = f" or {objective.metric!r}" if objective.metric else ""
                 raise ValueError(f"for these targets monitor is 'loss'{score}, not {monitor!r}")
 
-        model.feature_names, model.fitted_for = columns, objective.task(column_names(y))
+        model.feature_names, task = columns, objective.task(column_names(y))
+        if task != model.fitted_for:  # jit would take an equal one for a change
+            model.fitted_for = task
         size = min(size, len(train.X))
         stepper = Stepper(objective, optimizer, train, size, epochs, jit, clip)
         history = History(objective.name, objective.metric, stepper.iterations)

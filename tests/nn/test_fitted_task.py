@@ -69,3 +69,13 @@ def test_columns_in_another_order_are_refused(again, tmp_path):
         nn.evaluate(again(model, tmp_path), F, Y[["b", "a"]])
     with pytest.raises(ValueError, match="'z' is column 0 of X"):
         nn.predict(again(model, tmp_path), F[[*"zyx"]])
+
+
+def test_a_second_fit_for_the_same_task_gives_jit_no_cause_to_compile_again():
+    model = nn.Linear(3, 1)
+    nn.fit(model, X, counts, epochs=1)
+    first = model.fitted_for
+    nn.fit(model, X, counts, epochs=1)
+    assert model.fitted_for is first
+    nn.fit(model, X, few, epochs=1)
+    assert model.fitted_for.metric == "accuracy"

@@ -23,7 +23,7 @@ import numpy as np
 
 from ..libraries import LIBRARIES, is_ours, package_of
 from ..mode import MODE
-from ..program.tracing import Traced
+from ..program.traced import Traced
 from ..reflection import ABSENT, names_in, neighbours_in, owner
 from ..tree import leaves
 from .conditions import random_state

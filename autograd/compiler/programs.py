@@ -14,7 +14,8 @@ from typing import Any, NamedTuple
 
 from ..libraries import LIBRARIES, package_of
 from ..mode import MODE
-from ..program.tracing import JitError, Traced, concrete
+from ..program.traced import Traced, concrete
+from ..program.tracing import JitError
 from ..tensor import Tensor
 from ..tree import leaves
 from .arguments import Arguments

@@ -12,7 +12,8 @@ from ..graph import tick
 from ..mode import MODE, using
 from ..ops import Params, Value
 from ..program.steps import INPUT, Step, form_of
-from ..program.tracing import JitError, Trace, Traced, concrete
+from ..program.traced import Traced, concrete
+from ..program.tracing import JitError, Trace
 from ..safety.cells import Cell, ValueCell
 from ..safety.hosts import Host
 from ..safety.state import base_of

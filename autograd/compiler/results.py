@@ -11,7 +11,8 @@ import numpy as np
 from ..graph import Node
 from ..ops import NO_PARAMS, Op, Value
 from ..program.steps import Step
-from ..program.tracing import JitError, Trace, Traced
+from ..program.traced import Traced
+from ..program.tracing import JitError, Trace
 from ..safety.cells import ValueCell, leaf
 from ..safety.trails import PROBABILITIES, Trail, trail_of
 from ..safety.trails import Step as Move

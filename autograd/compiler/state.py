@@ -15,7 +15,8 @@ import numpy as np
 from ..lazy import Lazy, force
 from ..ops import Value
 from ..program.steps import INPUT, Form, Step, form_of
-from ..program.tracing import JitError, Trace, Traced, concrete, is_data
+from ..program.traced import Traced, concrete, is_data
+from ..program.tracing import JitError, Trace
 from ..safety.cells import PENDING, ValueCell
 from ..safety.state import base_of
 from ..tensor import Tensor

@@ -11,7 +11,8 @@ from ..mode import using
 from ..ops import Value
 from .nested import Subprogram
 from .steps import INPUT, Program, Step
-from .tracing import Trace, Traced
+from .traced import Traced
+from .tracing import Trace
 
 MAX_INTERPRETED = 10_000  # steps over all rounds; compiling the body takes about as long as these
 

@@ -11,7 +11,8 @@ from ..safety.hosts import Host
 from ..safety.state import peek
 from .rewriting import Rewrites
 from .steps import CALL, CONSTANT, INPUT, Program, Step
-from .tracing import Trace, Traced, weakened
+from .traced import Traced, weakened
+from .tracing import Trace
 
 AS_WRITTEN: Rewrites[Step] = Rewrites()  # none, so that each step keeps its derivative rules
 

@@ -12,7 +12,7 @@ from ..ops.results import pack, unpack
 from ..ops.shape import cast
 from ..program.loop import Body
 from ..program.steps import PYTHON_NUMBERS, Step
-from ..program.tracing import innermost, is_data, weakened
+from ..program.traced import innermost, is_data, weakened
 from ..safety.state import peek
 from ..tree import leaves_with_paths, with_numbers
 from .derivatives import grad

@@ -10,7 +10,7 @@ import numpy as np
 
 from ..mode import MODE
 from ..ops import Value
-from ..program.tracing import is_data
+from ..program.traced import is_data
 from ..scopes import mark, scope
 from ..tree import leaves_with_paths, map_leaves, numbers, with_numbers
 from .loop import loop, matched, unrolled

@@ -19,7 +19,7 @@ from ..ops import Operand, Params, Value
 from ..ops.arithmetic import constant, positive
 from ..program.nested import AS_WRITTEN, InnerTrace, Subprogram
 from ..program.steps import CALL, CHECK, CONSTANT, INPUT, Program, Step, form_of
-from ..program.tracing import Traced, concrete, innermost, is_data
+from ..program.traced import Traced, concrete, innermost, is_data
 from ..safety.cells import Cell, ValueCell, leaf
 from ..safety.hosts import Host, check
 from ..safety.state import peek

@@ -6,7 +6,8 @@ import pytest
 from autograd.program.rewrites import REWRITES
 from autograd.program.rewriting import Rewrites
 from autograd.program.steps import CONSTANT, INPUT, form_of
-from autograd.program.tracing import Trace, Traced
+from autograd.program.traced import Traced
+from autograd.program.tracing import Trace
 
 MATRIX = np.random.default_rng(0).uniform(1, 2, (3, 4))
 LONG = np.full(1000, 0.1, np.float32)

@@ -29,13 +29,16 @@ MAX_CLOSED_STEPS = 40  # operations in a graph whose formulas may do without tem
 MAX_LINKS = 8  # of the chain rule, in one line of the working
 
 
-def derive(t: Results, names: Mapping[str, Any] | None = None, *, every: bool = False) -> Derivation:
+def derive(
+    t: Results, names: Mapping[str, Any] | None = None, *, every: bool = False, per_example: bool = True
+) -> Derivation:
     """The formulas for `t` and for its gradients, derived by the engine's own rules. It changes no Tensor.
 
     t: a Tensor, or a tuple, list or dict of them.
     names: where to look for the names of Tensors and arrays, usually `locals()`.
     every: give each named Tensor's gradient a line. Otherwise an activation's is written into its layer's,
         and a block of lines that repeats is printed once.
+    per_example: if `t` is a mean over m examples, write an intermediate's gradient as m times its `.grad`.
     """
     if MODE.get().tracer:
         raise RuntimeError(
@@ -56,15 +59,15 @@ def derive(t: Results, names: Mapping[str, Any] | None = None, *, every: bool = 
             f"derive takes up to {MAX_STEPS:,} operations, and this graph has {steps:,}: "
             "derive a few turns of the loop, or use arrays instead of scalars"
         )
-    return Derivation(graph, unused_results(names), every)
+    return Derivation(graph, unused_results(names), every, per_example)
 
 
 class Derivation(Mapping[str, str]):
     """What `derive` returns. Print it, or look up a right-hand side as `d["dZ"]`. Jupyter typesets it."""
 
-    def __init__(self, graph: Graph, unused: Unused, every: bool) -> None:
+    def __init__(self, graph: Graph, unused: Unused, every: bool, per_example: bool) -> None:
         self._every = every
-        self._reverse = reverse = _shortest(graph, unused, every)
+        self._reverse = reverse = _shortest(graph, unused, every, per_example)
         self.m = reverse.forward.mean.m if reverse.forward.mean else None
         forward = forward_lines(reverse.forward)
         self._written = dict.fromkeys(parts(*forward.values()))
@@ -231,7 +234,7 @@ def _sizes(reverse: Reverse, terms: Iterable[Term]) -> list[Size]:
     return [x for x in symbols_in(*terms) if isinstance(x, Size) and x is not reverse.m]
 
 
-def _shortest(graph: Graph, unused: Unused, every: bool) -> Reverse:
+def _shortest(graph: Graph, unused: Unused, every: bool, per_example: bool) -> Reverse:
     """The backward pass; of a small graph in closed form, unless temporaries save much."""
 
     def length(reverse: Reverse) -> int:
@@ -239,11 +242,11 @@ def _shortest(graph: Graph, unused: Unused, every: bool) -> Reverse:
         temporaries = [x for x in symbols_in(*lines) if reverse.forward.is_temporary(x)]
         return sum(x.length + 2 for x in [*lines, *map(meaning, temporaries)])
 
-    stepwise = Reverse(Forward(graph, unused), fold=not every, guards=False)
+    stepwise = Reverse(Forward(graph, unused, per_example), fold=not every, guards=False)
     is_small = sum(node.op is not None for node in graph.nodes) <= MAX_CLOSED_STEPS
     if every or not is_small or not any(map(stepwise.forward.is_temporary, stepwise.forward.lines)):
         return stepwise
-    closed = Reverse(Forward(graph, unused, closed=True), fold=True, guards=False)
+    closed = Reverse(Forward(graph, unused, per_example, closed=True), fold=True, guards=False)
     if any(x.is_a(ops.field) for x in parts(*map(_definition, closed.lines.needed()))):
         return stepwise  # svd(X)[0] is short, but says less than a name does
     return closed if length(closed) <= 1.25 * length(stepwise) else stepwise

@@ -41,9 +41,11 @@ class Forward:
     If it is `closed`, an unnamed step gets a line only if it is very long, or used more than once.
     """
 
-    def __init__(self, graph: Graph, unused: Unused, closed: bool = False) -> None:
+    def __init__(self, graph: Graph, unused: Unused, per_example: bool, closed: bool = False) -> None:
         self.graph, self.names, self._unused, self._closed = graph, Names(graph), unused, closed
         self.mean = find_mean(graph)
+        if self.mean and not per_example:
+            self.mean = self.mean._replace(examples=frozenset(), scalings=())
         self.sizes = Sizes(graph, self.names, self.mean)
         self.terms: dict[Node, Term] = {}
         self.inputs: list[Symbol] = []

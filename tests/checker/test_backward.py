@@ -276,3 +276,31 @@ def test_a_loop_whose_variable_is_a_second_name_for_the_last_layer():
 def test_a_spelled_out_activation_that_is_left_out():
     error = failure(forward(lambda Z: 1 / (1 + np.exp(-Z))), dZ1="dA1")
     assert "this is dA1 itself" in error.cause
+
+
+def test_the_right_formula_is_in_the_students_convention():
+    names = forward()
+    lines = {key: line.removesuffix(" / m") for key, line in LINES.items()} | {"dA2": None}
+    lines["dZ2"] = "(A2 - Y) / m"
+    for slip in [{"dW1": "-dZ1 @ X.T"}, {"dZ2": "(Y - A2) / m"}]:
+        error = failure(names, **lines | slip)
+        assert check(names, **lines | {error.argument: error.formula.partition(" = ")[2]})
+
+
+@pytest.mark.parametrize(
+    ("key", "line", "cause"),
+    [
+        ("dW2", "(dZ2 @ A1.T - 0.5 * W2) / m", "through power(W2, 2) has the wrong sign"),
+        ("dW2", "(dZ2 @ A1.T + W2) / m", "twice too large"),
+        ("dW2", "dZ2 @ A1.T / m + 0.5 * W2", "lacks a division by m"),
+        ("dW2", "(dZ2 @ Z1.T + 0.5 * W2) / m", "Z1 stands where A1 belongs"),
+        ("dW1", "(X @ dZ1.T + 0.5 * W1) / m", "product is transposed"),
+        ("db1", "np.sum(dA1, axis=1, keepdims=True) / m", "dA1 stands where dZ1 belongs"),
+        ("db1", "np.sum(dZ1, axis=0)[:, None] / m", "wrong axis"),
+    ],
+)
+def test_a_slip_in_one_term_or_factor_is_named(key, line, cause):
+    right = {"dW2": "(dZ2 @ A1.T + 0.5 * W2) / m", "dW1": "(dZ1 @ X.T + 0.5 * W1) / m"}
+    error = failure(forward(penalty=0.5, units=3, m=3), **right | {key: line})
+    assert error.arguments == (key,)
+    assert cause in error.cause

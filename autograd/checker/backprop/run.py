@@ -66,13 +66,17 @@ def check_backward(
             others = best_marks(answers, aside, rtol, atol)
             if count_wrong(others) < count_wrong(marks) and np.isfinite(aside.value(graph.root)).all():
                 marks, replay = others, aside
-        formulas = {key: _formula(key, node, graph, derivation) for key, node in nodes.items()}
-        lines = {m.answer.key: _line(m, marks, formulas[m.answer.key], replay, derivation.m) for m in marks}
         per_example = [mark.answer.key for mark in marks if mark.scale > 1]
+        as_in_grad = not per_example and any(answer.m > 1 for answer in answers)
+        shown = (
+            derive(J, names, per_example=False) if as_in_grad else derivation
+        )  # in the student's convention
+        formulas = {key: _formula(key, node, graph, shown) for key, node in nodes.items()}
+        lines = {m.answer.key: _line(m, marks, formulas[m.answer.key], replay, derivation.m) for m in marks}
         notes = _notes(marks, nodes, replay, derivation)
         for mark in marks:
             if mark.status == "wrong":
-                raise _error(mark, lines, per_example, notes + _advice(nodes, mark, lines, graph, derivation))
+                raise _error(mark, lines, per_example, notes + _advice(nodes, mark, lines, graph, shown))
     return BackwardReport(lines, per_example, notes)
 
 
@@ -159,7 +163,8 @@ def _notes(marks: list[Mark], nodes: dict[str, Node], replay: Replay, derivation
         notes.append(f"{keys(chosen)} per example: m = {derivation.m} times the Tensor's .grad.")
     if chosen := [mark for mark in marks if mark.scale < mark.answer.m]:
         text = f"{keys(chosen)} as in .grad, with 1 / m inside."
-        notes.append(text + (" The formulas take intermediates per example." if count_wrong(marks) else ""))
+        is_mixed = bool(notes and count_wrong(marks))
+        notes.append(text + " The formulas take intermediates per example." * is_mixed)
     if chosen := [mark for mark in marks if mark.answer.node is not nodes[mark.answer.key]]:
         notes.append(f"{keys(chosen)} taken before dropout, so with the mask and its rescaling applied.")
     if chosen := [mark for mark in marks if mark.decimals and mark.status == "right"]:

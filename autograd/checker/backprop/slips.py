@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Iterator
+import math
+from collections.abc import Callable, Collection, Iterator
 from contextlib import suppress
 
 import numpy as np
@@ -16,6 +17,7 @@ from .marking import Mark
 from .replay import Replay
 
 MOST_STEPS = 16  # between a line and those before it, in which slips are tried
+MOST_LOOKALIKES = 4  # that are tried in place of a factor
 SLOPES: dict[str, Callable[[Array], Array]] = {  # in terms of the activation a
     "the sigmoid's, a * (1 - a)": lambda a: a * (1 - a),
     "tanh's, 1 - a**2": lambda a: 1 - a**2,
@@ -36,6 +38,9 @@ def likely_slip(mark: Mark, marks: list[Mark], replay: Replay, m: int | None) ->
         return None
     steps = _steps_to(node, {other.answer.node for other in marks}, replay)
 
+    def in_steps(slips: Callable[[Node, int], Iterator[Slip]]) -> Iterator[str]:
+        return explaining((step, k, slip) for step, k in steps for slip in slips(step, k))
+
     def explaining(slips: Iterator[tuple[Node, int, Slip]]) -> Iterator[str]:
         for step, k, (text, share) in slips:
             change = share - replay.share(step, k, mark.expected[step])
@@ -50,9 +55,11 @@ def likely_slip(mark: Mark, marks: list[Mark], replay: Replay, m: int | None) ->
         _in_mean(found, mark, m),
         in_values(found, ()),
         in_arrangement(found),
-        explaining((step, k, slip) for step, k in steps for slip in _in_step(step, k, mark, replay)),
+        in_steps(lambda step, k: _in_term(step, k, mark, replay, m)),
+        in_steps(lambda step, k: _in_step(step, k, mark, replay)),
         _passed_on(mark, marks, steps),
         in_sums(found),
+        in_steps(lambda step, k: _in_factors(step, k, mark, marks, replay)),
         in_parts(found),
     )
     return next(itertools.chain(*tests), None)
@@ -138,14 +145,62 @@ def _in_dropout(
             yield step, k, ("the mask is left out: a unit that is dropped passes nothing back", unmasked)
 
 
+def _in_term(step: Node, k: int, mark: Mark, replay: Replay, m: int | None) -> Iterator[Slip]:
+    """A value that is used several times gets a term from each use."""
+    source, g = replay.graph.inputs[step][k], mark.expected[step]
+    if len({user for user, _ in replay.uses[source] if user in replay.gradients}) < 2:
+        return
+    own, what = replay.share(step, k, g), _describe(step, replay)
+    term = sum(replay.share(step, j, g) for j, x in enumerate(replay.graph.inputs[step]) if x is source)
+    yield f"a term is missing: {replay.name(source)} also reaches the cost through {what}", own - term
+    factors = {-1.0: "has the wrong sign", 2.0: "is twice too large", 0.5: "is half of what it should be"}
+    if m and m > 2:
+        factors |= {m: "lacks a division by m", 1 / m: "has a division by m too many"}
+    for factor, fault in factors.items():
+        yield f"the term that comes through {what} {fault}", own + (factor - 1) * term
+
+
+def _lookalikes(node: Node, among: Collection[Node], replay: Replay) -> list[Node]:
+    """The named values of its shape, nearest first."""
+    place = {x: i for i, x in enumerate(replay.graph.nodes)}
+    alike = [x for x in among if x is not node and x.shape == node.shape and x in replay.graph.names]
+    return sorted(alike, key=lambda x: abs(place[x] - place[node]))[:MOST_LOOKALIKES]
+
+
+def _in_factors(step: Node, k: int, mark: Mark, marks: list[Mark], replay: Replay) -> Iterator[Slip]:
+    """A rule that is right in form, with a factor turned over or mistaken for another."""
+    inputs, g = replay.graph.inputs[step], mark.expected[step]
+    if math.prod(inputs[k].shape) < 2:
+        return  # some candidate would fit one number by chance
+    if step.op is OPS["matmul"]:
+        factor, operands = inputs[1 - k], replay.operands(step)
+        others = {
+            f"{replay.name(x)} stands where {replay.name(factor)} belongs": replay.value(x)
+            for x in _lookalikes(factor, replay.graph.names, replay)
+        }
+        if _is_square(factor):
+            others = {
+                f"a missing or extra transpose of {replay.name(factor)}": replay.value(factor).T
+            } | others
+        for text, operands[2 - k] in others.items():
+            yield text, replay.share(step, k, g, operands)
+        if _is_square(inputs[k]):
+            yield "the matrix product is transposed: swap its factors", replay.share(step, k, g).T
+    elif step.op is OPS["add"] and _is_square(step) and inputs[k].shape != step.shape:
+        yield "a sum along the wrong axis", replay.share(step, k, g.T)
+    keys = {x.answer.node: x.answer.key for x in itertools.takewhile(lambda x: x is not mark, marks)}
+    for x in _lookalikes(step, keys, replay) if step in keys else ():
+        yield f"{keys[x]} stands where {keys[step]} belongs", replay.share(step, k, mark.expected[x])
+
+
+def _is_square(node: Node) -> bool:
+    return len(node.shape) == 2 and node.shape[0] == node.shape[1]
+
+
 def _in_step(step: Node, k: int, mark: Mark, replay: Replay) -> Iterator[Slip]:
     assert step.op is not None
     source, g, operands = replay.graph.inputs[step][k], mark.expected[step], replay.operands(step)
     name, what = replay.name(source), _describe(step, replay)
-    if len({user for user, _ in replay.uses[source] if user in replay.gradients}) > 1:
-        twins = [j for j, x in enumerate(replay.graph.inputs[step]) if x is source and j != k]  # as in W * W
-        without = np.zeros(source.shape) - sum(replay.share(step, j, g) for j in twins)
-        yield f"a term is missing: {name} also reaches the cost through {what}", without
     if source.shape == step.shape and step.op is not OPS["matmul"]:
         yield f"a link of the chain rule is left out: the derivative of {what}", g
     if source.shape == step.shape and len(operands) == 2:
@@ -157,10 +212,6 @@ def _in_step(step: Node, k: int, mark: Mark, replay: Replay) -> Iterator[Slip]:
         yield f"{wrong_place}: {name} stands where the result belongs", replay.share(step, k, g, [x, x])
         for formula, slope in SLOPES.items():
             yield f"the wrong derivative for {what}: this is {formula}", g * slope(out)
-    if step.op is OPS["matmul"] and np.ndim(other := operands[2 - k]) == 2 and len(other) == len(other.T):
-        operands[2 - k] = other.T
-        factor = replay.name(replay.graph.inputs[step][1 - k])
-        yield f"a missing or extra transpose of {factor}", replay.share(step, k, g, operands)
     for labels in replay.graph.names:
         value = replay.value(labels)
         if labels.shape == source.shape and not labels.op and set(np.unique(value)) == {0, 1}:

@@ -17,6 +17,7 @@ from .libraries import ENGINE, LIBRARIES, is_ours, package_of
 
 ABSENT = object()  # the value of a variable that has none
 GLOBALS_BY_STRING = frozenset({"globals", "eval", "exec"})
+_BELOW_THE_ENGINE = frozenset({"numpy", "scipy", "llvmlite"})  # it is built on them, so they cannot be on it
 _BY_STRING = frozenset({"getattr", "hasattr", "setattr", "vars", "__dict__", "attrgetter", "methodcaller"})
 
 
@@ -111,6 +112,8 @@ def _is_foreign(package: str) -> bool:
         return top is not None and package in sys.stdlib_module_names
     if not _is_installed(path):
         return False
+    if package in sys.stdlib_module_names or package in _BELOW_THE_ENGINE:
+        return True
     modules = [module for name, module in list(sys.modules.items()) if package_of(name) == package]
     return not any(_is_ours(x) for module in modules for x in list(getattr(module, "__dict__", {}).values()))
 

@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 import weakref
+from collections import Counter
 from collections.abc import Hashable, Sequence
 from typing import Any, NoReturn
 
 import numpy as np
 
 from ..graph import Node
-from ..ops import NO_PARAMS, Op, Value
+from ..ops import NO_PARAMS, Op, Params, Value
+from ..ops.indexing import join_index
+from ..ops.views import View, Writable
 from ..program.steps import Step
 from ..program.traced import Traced
 from ..program.tracing import JitError, Trace
@@ -58,6 +61,19 @@ def _unspent(value: Value, sources: Sequence[ValueCell]) -> Tensor:
     return out
 
 
+def _view_of(x: Value) -> View | None:
+    return x._view if isinstance(x, Writable) else None
+
+
+def _root(x: Value) -> Value:
+    """What owns the memory of `x`."""
+    return view.root if (view := _view_of(x)) else x
+
+
+def _take_view(x: Value, op: Op, params: Params, *numbers: Value) -> Value:
+    return x[join_index(params["index"], iter(numbers))] if numbers else op(x, **params)
+
+
 class Results:
     """`source` returns the result, given the value of each of `steps` as r0, r1 and so on."""
 
@@ -69,7 +85,9 @@ class Results:
         self.source = Source("o")
         self.steps: list[Step] = []
         self.values: list[Value] = []  # in this call
-        self._tensors: dict[int, str] = {}
+        self._variables: dict[int, str] = {}  # for Tensors, and for arrays that share memory
+        roots = Counter([id(_root(x)) for x in leaves(out) if isinstance(x, Writable | np.ndarray)])
+        self._shared = {root for root, count in roots.items() if count > 1}.difference(outside)
         self._constants: list[Any] = []
         self.source.add(f"return {self._express(out)}")
         self.key: Hashable = (
@@ -98,12 +116,13 @@ class Results:
             return f"{self.source.name(rebuild)}({empty}, {self._express(leaves(x))})"
         if isinstance(x, Tensor) and id(x.cell) in self.outside:
             return self._fixed(x)
+        if id(x) in self._variables:
+            return self._variables[id(x)]
         if isinstance(x, Tensor):
-            return self._tensors.get(id(x)) or self._tensor(x)
+            return self._tensor(x)
         if type(x) is Traced or (type(x) is np.ndarray and x.dtype.kind in "fiub"):
-            self.steps.append(self.trace.step_of(x))
-            self.values.append(x.plain() if type(x) is Traced else x.copy()[()])
-            return f"r{len(self.steps) - 1}"
+            code = self._view(x) or self._result(x)
+            return self._variable(x, code) if id(_root(x)) in self._shared else code
         if x is None or type(identity(x)) is tuple:
             return self._fixed(x)
         raise JitError(
@@ -111,16 +130,38 @@ class Results:
             "return Tensors, arrays and numbers, or lists, tuples, dicts and dataclasses of them"
         )
 
+    def _result(self, x: Value) -> str:
+        self.steps.append(self.trace.step_of(x))
+        self.values.append(x.plain() if type(x) is Traced else x.copy()[()])
+        return f"r{len(self.steps) - 1}"
+
+    def _variable(self, x: Value, code: str) -> str:
+        name = self._variables[id(x)] = f"y{len(self._variables)}"
+        self.source.add(f"{name} = {code}")
+        return name
+
+    def _view(self, x: Value) -> str | None:
+        """If `x` is a view, and another result has the same root: code that takes it from that root again."""
+        view = _view_of(x)
+        if not view or id(view.root) not in self._shared:
+            return None
+        code = self._express(view.root)
+        for step in view.steps():
+            numbers = "".join([f"{self._express(x)}, " for x in step.numbers])
+            code = self.source.fill(f"{{}}({code}, {{}}, {{}}, {numbers})", _take_view, step.op, step.params)
+        return code
+
+    def _new_tensor(self, x: Tensor) -> str:
+        value, fill = self._result(x.cell.held), self.source.fill
+        if x.is_leaf:
+            return fill(f"{{}}({value}, {x.requires_grad})", _leaf)
+        if has_graph(x):
+            return fill(f"{{}}({value}, {{}})", _unspent, self.sources)
+        return fill(f"{{}}({value})", _spent)
+
     def _tensor(self, x: Tensor) -> str:
         x.cell.current()
-        value, add = self._express(x.cell.held), self.source.add
-        v = self._tensors[id(x)] = f"y{len(self._tensors)}"
-        if x.is_leaf:
-            add(f"{v} = {{}}({value}, {x.requires_grad})", _leaf)
-        elif has_graph(x):
-            add(f"{v} = {{}}({value}, {{}})", _unspent, self.sources)
-        else:
-            add(f"{v} = {{}}({value})", _spent)
+        v, add = self._variable(x, self._view(x) or self._new_tensor(x)), self.source.add
         if x.name is not None:
             add(f"{v}.name = {self._fixed(x.name)}")
         if (grad := x.grad) is not None:

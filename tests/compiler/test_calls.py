@@ -32,12 +32,12 @@ def test_results_are_not_overwritten(make, alike):
     alike([compiled(make(x)) for x in range(CALLS)], [f(make(x)) for x in range(CALLS)])
 
 
-def test_results_share_no_memory_with_arguments_or_each_other(native):
+def test_results_share_no_memory_with_arguments(native):
     x = np.ones(3)
     first, second, third = native(lambda x: (x, x[:], np.zeros(3)), x)(x)
     first += 1
     third += 1
-    assert x.tolist() == second.tolist() == [1, 1, 1]
+    assert (x.tolist(), second.tolist()) == ([1, 1, 1], [2, 2, 2])
 
 
 def test_inputs_in_containers(native, alike):
@@ -407,3 +407,32 @@ def test_a_dataclass_in_a_named_list_is_guarded():
     assert len(f.programs.entries) == 1
     layers[0].scale = 3.0
     assert f(1.0) == 3.0
+
+
+@pytest.mark.parametrize("make", [np.array, Tensor])
+@pytest.mark.parametrize(
+    "views",
+    [
+        lambda a, i: (a, a),
+        lambda a, i: (a[1:], a),
+        lambda a, i: (a[:, 0], a[i]),
+        lambda a, i: (a[1:].reshape(-1), {"turned": a.T[::-1]}),
+        lambda a, i: (a[1:], a[1:].copy(), a[[1, 2]]),
+    ],
+)
+def test_results_share_memory_as_the_eager_ones_do(views, make, alike):
+    f = lambda u, i: views(u * 2, np.argmax(i))
+    compiled = jit(f)
+    for k in range(CALLS):
+        args = make(np.arange(6.0).reshape(3, 2) + k), make(np.eye(3)[k % 3])
+        got, expected = compiled(*args), f(*args)
+        got[0][...] = expected[0][...] = -1
+        alike(got, expected)
+
+
+def test_a_view_among_the_results_keeps_no_graph():
+    w = Tensor([1.0, 2.0], requires_grad=True)
+    compiled = jit(lambda x: (a := w * x, a[1:]))
+    for _ in range(CALLS):
+        with pytest.raises(JitError, match="keeps no graph"):
+            compiled(2.0)[1].sum().backward()

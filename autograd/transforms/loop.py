@@ -14,7 +14,7 @@ from ..program.loop import Body
 from ..program.steps import PYTHON_NUMBERS, Step
 from ..program.traced import innermost, is_data, weakened
 from ..safety.state import peek
-from ..tree import leaves_with_paths, with_numbers
+from ..tree import leaves_with_paths, numbers, with_numbers
 from .derivatives import grad
 from .staging import Kind, Untraceable, as_array, own, plain, stage
 
@@ -31,6 +31,8 @@ def loop(
     reaching: object = None,
 ) -> tuple[list[Value], Any]:
     """Trace one round, and run them all as one step: the final carries, and the stacked ys."""
+    if length == 1:
+        return unrolled(one_round, init, xs, length, reverse)
     n = len(init)
     examples = [*map(plain, init), *[plain(x)[-1 if reverse else 0] for x in xs]]
     kinds = list(map(Kind.of, (*init, *xs)))
@@ -38,6 +40,8 @@ def loop(
         staged = stage(lambda *a: one_round(a[:n], a[n:]), examples, kinds, reaching, calls_hosts=False)
         source = staged.program
         wider = list(map(_widened, examples[:n], source.inputs, source.outputs))
+        if any(x is not y and not step.weak for x, y, step in zip(wider, examples, source.inputs)):
+            return _peeled(one_round, init, xs, length, reverse, reaching)
         joined = [Kind(*map(max, before, after)) for before, after in zip(kinds[:n], staged.kinds)]
         if joined == kinds[:n] and all(x is y for x, y in zip(wider, examples)):
             break
@@ -51,6 +55,17 @@ def loop(
     staged.run_checks(out[len(staged.kinds) :])
     out[:n] = [weakened(peek(x)) if step.weak else x for x, step in zip(out[:n], source.outputs)]
     return staged.rebuilt(out)  # type: ignore[no-any-return]
+
+
+def _peeled(
+    one_round: Round, init: Sequence[Value], xs: Sequence[Value], length: int, reverse: bool, reaching: object
+) -> tuple[list[Value], Any]:
+    """As `loop`, with the first round by itself: it computes in other dtypes than those after it."""
+    head, tail = (slice(-1, None), slice(-1)) if reverse else (slice(1), slice(1, None))
+    carries, first = unrolled(one_round, list(map(own, init)), [x[head] for x in xs], 1, reverse)
+    carries, rest = loop(one_round, carries, [x[tail] for x in xs], length - 1, reverse, reaching)
+    pairs = zip(numbers(rest), numbers(first)) if reverse else zip(numbers(first), numbers(rest))
+    return carries, with_numbers(rest, map(np.concatenate, pairs))
 
 
 def unrolled(

@@ -46,7 +46,7 @@ def scan(
             y = one_round(list(map(own, numbers(init))), rows)[1]
         return init, with_numbers(y, [np.stack([x])[:0] for x in numbers(y)])
     reason = None
-    if MODE.get().tracer and length > 1:
+    if MODE.get().tracer:
         try:
             carries, ys = loop(one_round, numbers(init), numbers(xs), length, bool(reverse), step)
             return with_numbers(init, map(own, carries)), map_leaves(own, ys)

@@ -296,3 +296,30 @@ def test_a_random_body(seed, traced_once):
         assert_compiles(slopes, H, W[0], XS)
         assert_alike(vmap(slopes, (None, 0, None))(H, W, XS), expected)
         assert_alike(jit(grad(lambda W: vmap(f, (None, 0, None))(H, W, XS).sum()))(W), expected[1])
+
+
+def _overwrite(c, x):
+    c = c.copy()
+    c[0] = x[0]
+    return c * 0.5, c
+
+
+@pytest.mark.parametrize("reverse", [False, True])
+@pytest.mark.parametrize("length", [2, 6])
+@pytest.mark.parametrize(
+    ("step", "init"),
+    [
+        (_overwrite, np.array([3, 1])),
+        (lambda c, x: (c + c + x, c), np.ones(3, bool)),
+        (lambda c, x: (c * c / 1e4 + x, None), np.full(3, 100, np.int8)),
+    ],
+)
+def test_the_first_round_computes_in_the_dtype_of_init(step, init, length, reverse):
+    assert_compiles(lambda xs: scan(step, init + (xs[0, 0] > 9), xs, reverse=reverse), XS[:length])
+
+
+def test_gradients_pass_a_first_round_of_integers():
+    assert_compiles(grad(rnn, (0, 2)), W, np.array([1, 0, 2]), XS)
+    assert_alike(
+        vmap(rnn, (None, 0, None))(W, np.eye(3, dtype=int), XS), vmap(rnn, (None, 0, None))(W, np.eye(3), XS)
+    )

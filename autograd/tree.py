@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import copy
 import dataclasses
-from collections.abc import Callable, Iterable, Iterator
+import itertools
+import operator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 
@@ -31,21 +33,26 @@ def children(tree: Any) -> dict[Any, Any]:
     return tree if isinstance(tree, dict) else attributes(tree)
 
 
-def map_leaves(function: Callable[[Any], Any], tree: Any) -> Any:
-    """`tree` with `function` applied to everything in it that is not a container."""
+def with_children(tree: Any, items: list[Any]) -> Any:
+    """A container like `tree` that holds `items` instead."""
     if isinstance(tree, (list, tuple)):
-        items = [map_leaves(function, item) for item in tree]
         return type(tree)(*items) if hasattr(tree, "_fields") else type(tree)(items)
     if isinstance(tree, dict):
         mapped = tree.copy()
-        mapped.update({key: map_leaves(function, item) for key, item in tree.items()})
+        mapped.update(dict(zip(tree, items)))
         return mapped
-    if not is_dataclass(tree):
-        return function(tree)
     twin = copy.copy(tree)  # without __init__, which may check values that a gradient need not have
-    for name, item in attributes(tree).items():
-        object.__setattr__(twin, name, map_leaves(function, item))
+    for name, item in zip(attributes(tree), items):
+        object.__setattr__(twin, name, item)
     return twin
+
+
+def map_leaves(function: Callable[[Any], Any], tree: Any) -> Any:
+    """`tree` with `function` applied to everything in it that is not a container."""
+    if not is_container(tree):
+        return function(tree)
+    items = tree if isinstance(tree, (list, tuple)) else children(tree).values()
+    return with_children(tree, [map_leaves(function, item) for item in items])
 
 
 def leaves_with_paths(tree: Any, path: str = "") -> Iterator[tuple[str, Any]]:
@@ -69,6 +76,21 @@ def rebuild(tree: Any, new_leaves: Iterable[Any]) -> Any:
     """`tree` with its leaves replaced, in order."""
     supply = iter(new_leaves)
     return map_leaves(lambda _: next(supply), tree) if is_container(tree) else next(supply)
+
+
+def filler(tree: Any, places: Sequence[int]) -> Callable[[Sequence[Any]], Any]:
+    """A function from new leaves for these places to such a tree. Containers with none of them are shared."""
+    order, counter = {place: i for i, place in enumerate(places)}, itertools.count()
+
+    def plan(part: Any) -> Callable[[Sequence[Any]], Any] | None:
+        if not is_container(part):
+            return operator.itemgetter(order[place]) if (place := next(counter)) in order else None
+        plans = [(plan(item), item) for item in children(part).values()]
+        if not any(fill for fill, _ in plans):
+            return None
+        return lambda new: with_children(part, [fill(new) if fill else item for fill, item in plans])
+
+    return plan(tree) or (lambda _: tree)
 
 
 def numbers(tree: Any) -> list[Any]:

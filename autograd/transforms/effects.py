@@ -10,7 +10,7 @@ import random
 import sys
 from collections import deque
 from collections.abc import Callable
-from types import CodeType, FunctionType, MethodType, ModuleType
+from types import CodeType, FunctionType, MemberDescriptorType, MethodType, ModuleType
 from typing import Any
 
 import numpy as np
@@ -113,8 +113,14 @@ class Effects:
                 cls.__module__.partition(".")[0] in LIBRARIES for cls in type(x).__mro__
             )
             if classes or (is_model and callable(x)):
-                methods = [f for cls in classes for f in vars(cls).values() if type(f) is FunctionType]
-                return [(label, item) for item in (getattr(x, "__dict__", None), *methods)]
+                members = [member for cls in classes for member in vars(cls).values()]
+                slots = [
+                    m.__name__ for m in members if type(m) is MemberDescriptorType and hasattr(x, m.__name__)
+                ]
+                for name in slots:
+                    self.watch_attribute(label, x, name)
+                held = [getattr(x, "__dict__", None), *[getattr(x, name) for name in slots]]
+                return [(label, item) for item in (*held, *[f for f in members if type(f) is FunctionType])]
             if callable(x) or isinstance(x, MethodType):
                 return [(label, getattr(x, name, None)) for name in _WRAPPED]
         return []

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ import numpy as np
 from ..ops import Operand, Value
 from ..safety.hosts import check
 from ..safety.state import peek
-from ..tree import children, is_container, leaves, leaves_with_paths, numbers, rebuild, with_numbers
+from ..tree import children, filler, is_container, leaves, leaves_with_paths, numbers, with_numbers
 from .batching import Batch, run_batched, stacked
 from .derivatives import Transformed
 from .staging import Kind, Staged, Untraceable, as_array, own, plain, stage, warn_of_loop
@@ -50,29 +51,35 @@ class Mapped(Transformed):
         }
         size = _size({named[i][0]: len(x) for i, x in batches.items()})
 
-        def call(places: Sequence[int], chosen: Sequence[Value]) -> Any:
-            given = dict(zip(places, chosen))
-            positional, keywords = rebuild((args, kwargs), [given.get(i, x) for i, x in enumerate(values)])
-            return self.__wrapped__(*positional, **keywords)
-
         # A plain array cannot be indexed by a stand-in, so a second try has stand-ins for shared arrays too.
         arrays = {i: x for i, x in enumerate(values) if type(x) is np.ndarray and x.dtype.kind in "fiub"}
-        arrays = {i: x for i, x in arrays.items() if i not in batches}
+        arrays = {i: x for i, x in arrays.items() if i not in batches and x.ndim}
         for shared in [{}, arrays][: 1 + bool(arrays)]:
-            places, inputs = [*batches, *shared], [*batches.values(), *shared.values()]
-            examples = [*[_first(plain(x)) for x in batches.values()], *[x[()] for x in shared.values()]]
+            inputs, fill = [*batches.values(), *shared.values()], filler((args, kwargs), [*batches, *shared])
+            examples = [*[_first(plain(x)) for x in batches.values()], *shared.values()]
+            f = functools.partial(self._example, fill, len(batches))
             try:
-                reaching = self.__wrapped__, [x for i, x in enumerate(values) if i not in places]
                 staged = stage(
-                    lambda *a, p=places: call(p, a), examples, list(map(Kind.of, inputs)), reaching
+                    f, examples, list(map(Kind.of, inputs)), (self.__wrapped__, fill([None] * len(inputs)))
                 )
             except Untraceable as error:
                 reason = str(error)
             else:
                 return self._at_once(staged, inputs, len(batches), size)
-        rows = [[own(x[i]) for x in batches.values()] for i in range(size)]
-        result = self._stack([_snapshot(call(list(batches), row)) for row in rows])
+        f = functools.partial(self._example, filler((args, kwargs), list(batches)), len(batches))
+        result = self._stack([_snapshot(f(*[own(x[i]) for x in batches.values()])) for i in range(size)])
         warn_of_loop("vmap calls the function once per example", size, reason)
+        return result
+
+    def _example(self, fill: Function, batched: int, *row: Value) -> Any:
+        """One call. After its `batched` own values, `row` may have stand-ins for shared arrays."""
+        args, kwargs = passed = fill(row)
+        if not (shared := row[batched:]):
+            return self.__wrapped__(*args, **kwargs)
+        before = [*leaves(passed), *[x.step for x in shared]]
+        result = self.__wrapped__(*args, **kwargs)
+        if list(map(id, before)) != list(map(id, [*leaves(passed), *[x.step for x in shared]])):
+            raise shared[0].program.refuse("it changes an argument")  # and the next example would not see it
         return result
 
     def _at_once(self, staged: Staged, inputs: list[Value], batched: int, size: int) -> Any:

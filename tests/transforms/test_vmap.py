@@ -240,3 +240,43 @@ def test_dataclasses_are_containers():
         assert_alike(slopes, grad(lambda line: line.at(X).sum())(line))
         assert slopes.power == power
     assert len(step.programs.entries) == 2
+
+
+@dataclasses.dataclass(slots=True)
+class Tally:
+    total: np.ndarray
+
+
+def _add_in_place(state, i):
+    state["counts"][i] += 1
+    return state["counts"] * 1
+
+
+def _rebind(state, i):
+    state["counts"] = state["counts"] + state["counts"][i] + i
+    return state["counts"]
+
+
+def _append(seen, i):
+    seen.append(1)
+    return i * len(seen)
+
+
+def _set_field(tally, i):
+    tally.total = tally.total + i
+    return tally.total
+
+
+@pytest.mark.parametrize(
+    ("f", "make"),
+    [
+        (_add_in_place, lambda: {"counts": np.zeros(3)}),
+        (_rebind, lambda: {"counts": np.zeros(3)}),
+        (_append, list),
+        (_set_field, lambda: Tally(np.zeros(2))),
+    ],
+)
+def test_changes_to_a_shared_argument_reach_the_next_example(f, make):
+    mine, theirs = make(), make()
+    assert_alike(vmap(f, (None, 0))(mine, LABELS), np.stack([f(theirs, i) for i in LABELS]))
+    assert_alike(mine, theirs)

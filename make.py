@@ -74,7 +74,7 @@ def demo():
 
 
 def test(*arguments):
-    run(project("dev"), "-m", "pytest", "-q", *arguments)
+    run(project("dev"), "-m", "pytest", "-q", "--numprocesses=auto", "--maxprocesses=4", *arguments)
 
 
 def test_peers(*arguments):

@@ -228,7 +228,10 @@ def test_a_useless_venv_is_made_anew(make):
 
 
 def test_it_installs_again_only_when_the_dependencies_change(make):
-    install, test = "-m pip install --quiet --editable .[dev]", "-m pytest -q"
+    install, test = (
+        "-m pip install --quiet --editable .[dev]",
+        "-m pytest -q --numprocesses=auto --maxprocesses=4",
+    )
     assert make("test", venv_works=True) == [install, test]
     assert make("test", venv_works=True) == [test]
     os.utime(".venv/.dev", (0, 0))

@@ -59,6 +59,25 @@ def test_singular_and_indefinite_matrices_raise(n, native):
     assert tuple(native(lambda a: tuple(np.linalg.slogdet(a)), good)(twice)) == (0, -np.inf)
 
 
+@pytest.mark.parametrize("n", [2, 3, 5])
+@pytest.mark.parametrize("function", [np.linalg.inv, np.linalg.cholesky])
+def test_what_numpy_finds_singular_is_never_inverted(function, n, native):
+    """Whether the last pivot of such a matrix comes out as 0 depends on the order of the arithmetic."""
+    compiled, refused, rng = native(function, np.eye(n)), 0, np.random.default_rng(n)
+    for _ in range(400):
+        u = rng.integers(-9, 10, (n, n - 1)).astype(float)
+        try:
+            expected = function(u @ u.T)
+        except np.linalg.LinAlgError:
+            refused += 1
+            with pytest.raises(np.linalg.LinAlgError):
+                compiled(u @ u.T)
+        else:
+            if function is np.linalg.cholesky:
+                np.testing.assert_allclose(compiled(u @ u.T), expected, atol=1e-4)
+    assert refused
+
+
 def test_cholesky_reads_the_lower_triangle(native, alike):
     a = np.eye(5) * 3 + 0.5 + np.triu(rng.normal(size=(5, 5)), 1)
     alike(native(np.linalg.cholesky, a)(a), np.linalg.cholesky(a))

@@ -11,7 +11,7 @@ import numpy as np
 from ...fast.threads import MOST_THREADS, cores
 from ...program.steps import Program, Step
 from .explaining import explanation
-from .fallback import in_python, raise_failure
+from .fallback import in_python, mending, raise_failure
 from .kernels.machine import compile_kernels
 from .memory import (
     ARENA,
@@ -130,7 +130,10 @@ class Executable:
                     continue
                 if task.step:
                     self._checks.append(task)
-                code += interpreter.call_kernel(self._addresses[task.kernel], len(self._checks), operands)
+                mend = self._call(mending(task, self._memory)) if task.mended else []
+                code += interpreter.call_kernel(
+                    self._addresses[task.kernel], len(self._checks), operands, mend
+                )
             elif task.tiles:
                 code += interpreter.share_tiles(
                     task.tiles[0][0], *[self._encode(body) for _, body in task.tiles]
@@ -140,9 +143,12 @@ class Executable:
                 self._memory.within.update(pointer[:2] for pointer in pointers)
                 code += interpreter.loop(loop.rounds, pointers, self._encode(loop.body))
             else:
-                self._callbacks.append(in_python(task, self._memory))
-                code += interpreter.call_python(self._callbacks[-1])
+                code += self._call(in_python(task, self._memory))
         return code
+
+    def _call(self, function: Callable[..., None]) -> interpreter.Code:
+        self._callbacks.append(function)
+        return interpreter.call_python(function)
 
 
 def _write_back(lowering: Lowering, updates: Sequence[tuple[View, View]]) -> None:

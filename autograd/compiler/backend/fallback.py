@@ -48,6 +48,18 @@ def raise_failure(task: Task, tile: int, memory: Memory, arrays: Arrays) -> NoRe
     raise JitError("a check failed in compiled code")
 
 
+def mending(task: Task, memory: Memory) -> Callable[..., None]:
+    """What to call with a call's arrays after the task's kernel has failed."""
+    step, operands = task.step, _operands(task, memory)
+    assert step
+
+    @np.errstate(all="ignore")
+    def mend(*arrays: Array) -> None:
+        step.op.forward(memory.array(task.writes[0], arrays), *operands(arrays), **step.params)
+
+    return mend
+
+
 def in_python(task: Task, memory: Memory) -> Callable[..., None]:
     """The task as a function of a call's arrays."""
     step = task.step

@@ -206,6 +206,7 @@ class Task:
     step: Step | None = None  # what Python carries out; for a kernel, what explains its failure
     operands: Sequence[View] = ()  # those of `step`
     move: bool = False  # a copy of a whole buffer, which is needless if the two can be one
+    mended: bool = False  # whether Python mends the result when the kernel fails, and the program goes on
     in_place: bool = False  # whether it may write over an operand that it reads through an equal view
     work: int = 0  # roughly, in elements
     tiles: list[tuple[int, list[Task]]] = field(default_factory=list)  # (how many, the tasks for each)

@@ -48,21 +48,30 @@ def _singular(*_: object, **__: object) -> NoReturn:
     raise np.linalg.LinAlgError("Singular matrix")
 
 
-def _indefinite(*_: object, **__: object) -> NoReturn:
-    raise np.linalg.LinAlgError("Matrix is not positive definite")
+def _ask_lapack(factors: Any, a: Any, pivoting: bool) -> None:
+    """Rounding decides whether a matrix is singular or indefinite here, so let it decide as in NumPy."""
+    n, side = a.shape[-1], factors.shape[-2]
+    if pivoting:
+        singular = np.linalg.slogdet(a).sign == 0
+        for column in (n - 1, side + 1):
+            factors[..., n - 1, column] = np.where(singular, 0, factors[..., n - 1, column])
+    else:
+        lower = np.linalg.cholesky(a)
+        roots = np.linalg.diagonal(lower)
+        factors[..., :n, :n], factors[..., :n, side + 1] = lower / roots[..., None, :], roots**2
 
 
 def _add_at(x: Any, *args: Any, **params: Any) -> Any:
     return x + scatter.forward(*args, **params)
 
 
-# Operations that only the back end has. Python runs one only to raise the error of a kernel that failed.
+# Operations that only the back end has. Python runs one only after its kernel has failed.
 PACK = Op("pack", NotImplemented)  # an array of the numbers that are its inputs
 CONTRACT = Op("contract", NotImplemented)  # a stack of products, added up along some of its axes
 WINDOW = Op("window", NotImplemented)  # a view that may overlap itself: see building.windowed
 STORED = Op("stored", NotImplemented)  # a copy in C order, which no rule looks through
 ADD_AT = Op("add_at", _add_at)  # its first input plus a scatter of the others, in place if it can be
-LU = Op("lu", _indefinite)  # see factoring.py
+LU = Op("lu", _ask_lapack)  # see factoring.py
 LU_SOLVE = Op("lu_solve", _singular)
 TRIANGULAR = Op("triangular", _singular)
 LOOP = Op("loop", NotImplemented)  # `value` holds the steps that read its results, by their positions

@@ -13,8 +13,10 @@ from ....program.steps import Shape
 from ..memory import View
 from .axes import Cursor, batch_axes
 from .control import Branching, Word
-from .ir import F64, I64, Variable, Vec, blocks
+from .ir import BOOL, F64, I64, Variable, Vec, blocks
 from .machine import accumulators, vector_bytes
+
+LOST_PIVOT = 1e-10  # as a share of the terms that cancelled in it
 
 Position = Vec | int
 
@@ -99,9 +101,9 @@ def _substitute(lower: _Matrix, x: _Matrix, row: Vec, height: int, width: int, u
 
 
 def factor(n: int, pivoting: bool, view: View) -> Branching:
-    """In place, a panel at a time. Without pivoting, it fails unless every pivot is positive."""
+    """In place, a panel at a time. It fails, once it is done, if a pivot is lost in rounding."""
     kernel, side, width = Branching(), view.shape[-2], min(n, _panel())
-    height = width // 2
+    height, sound = width // 2, Variable(kernel.constant(True, BOOL, 1))
     for [a] in _matrices(kernel, view):
         with kernel.each(kernel.word(n)) as i:
             a.store(i, side, i.as_vector().to(F64))
@@ -119,10 +121,19 @@ def factor(n: int, pivoting: bool, view: View) -> Branching:
                 sign = _exchange(a, k, n, side) if pivoting else 1
                 pivot = a.load(k, k)
                 a.store(k, side + 1, pivot * sign)
-                if not pivoting:
-                    kernel.fail_unless(~(pivot <= 0))
+                size = pivot.call("fabs") if pivoting else pivot
+                sound.set(sound.get() & ~(size <= LOST_PIVOT * _cancelled(a, k)))
                 _clear_below(panel, k, column, n, width, pivot.equals(0).choose(1, pivot))
+    kernel.fail_unless(sound.get())
     return kernel
+
+
+def _cancelled(a: _Matrix, k: Vec) -> Vec:
+    """The size of the terms that were taken from pivot `k`."""
+    total = Variable(a.kernel.constant(0, F64, 1))
+    with a.kernel.each(k) as j:
+        total.set(total.get() + (a.load(k, j) * a.load(j, k)).call("fabs"))
+    return total.get()
 
 
 def _exchange(a: _Matrix, k: Vec, n: int, side: int) -> Vec:

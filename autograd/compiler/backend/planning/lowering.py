@@ -202,6 +202,7 @@ class Lowering:
                 self.clear(out)
             self.copy(reads[0], out.indexed((..., slice(n), slice(n))))
             self._kernel(step, kernel_task(factoring.factor, [], [out], n, step.params["pivoting"]))
+            self.tasks[-1].mended = True
         elif step.op is LU_SOLVE:
             work = View.whole((out.shape[-2], min(out.shape[-1], factoring.solving_width())), F64)
             self._kernel(step, kernel_task(factoring.solve, reads, [out, work], step.params["transposed"]))

@@ -33,9 +33,13 @@ def _instruction(kind: int, *words: int) -> Code:
     return [kind, len(words) + 2, *words]
 
 
-def call_kernel(address: int, status: int, operands: Sequence[int]) -> Code:
-    """An operand is three words: its base, its offset, and its bytes per tile. `status` is for a failure."""
-    return [KERNEL, len(operands) + 5, address, status, len(operands) // 3, *operands]
+def call_kernel(address: int, status: int, operands: Sequence[int], otherwise: Sequence[int] = ()) -> Code:
+    """An operand is three words: its base, its offset, and its bytes per tile.
+
+    If the kernel fails, the program goes on with the code in `otherwise`, or else stops with `status`.
+    """
+    length = len(operands) + len(otherwise) + 5
+    return [KERNEL, length, address, 0 if otherwise else status, len(operands) // 3, *operands, *otherwise]
 
 
 def call_python(function: Callable[..., None]) -> Code:
@@ -70,7 +74,9 @@ def _execute() -> Function:
                 shift = operand[0].equals(SCRATCH).choose(own_scratch, operand[2] * tile)
                 operands[i] = bases[operand[0]] + operand[1] + shift
             with f.when(f.call(instruction[2], operands).differs(0)):
-                f.give(instruction[3])
+                with f.when(instruction[3].differs(0)):
+                    f.give(instruction[3])
+                counter.set(instruction.at(instruction[4] * 3 + 5))
         with f.when(kind > KERNEL):
             status = f.call("control", program, instruction)
             with f.when(status.differs(0)):

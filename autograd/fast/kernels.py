@@ -36,19 +36,18 @@ def _ones(n: int, dtype: np.dtype[Any]) -> NDArray[Any]:
 
 def total(x: Any, axis: tuple[int, ...], keepdims: bool = False) -> Any:
     """`x.sum(axis)`. Over the first or the last axes it is a product with ones, which BLAS does quickly."""
-    is_plain = type(x) is np.ndarray and type(axis) is tuple and x.dtype.char in "fd" and x.flags.c_contiguous
-    if is_plain and 0 < len(axis) < x.ndim:
+    if type(x) is not np.ndarray or type(axis) is not tuple or not 0 < len(axis) < x.ndim:
+        return _add_up(x, axis, keepdims=keepdims)
+    if x.dtype.char in "fd" and x.flags.c_contiguous and x.size:
         count = len(axis)
-        if axis[0] == x.ndim - count and x.size >= MANY:
-            shape, n = x.shape[:-count], math.prod(x.shape[-count:])
-            if n <= LONG_SUM:
-                out = x.reshape(-1, n).dot(_ones(n, x.dtype))
-                return out.reshape(shape + (1,) * count if keepdims else shape)
-        elif axis[-1] == count - 1 and x.size:
-            shape, n = x.shape[count:], math.prod(x.shape[:count])
-            if n < x.size:  # NumPy adds such rows one by one too
-                out = (_ones(n, x.dtype) if n <= LONG_SUM else np.ones(n, x.dtype)).dot(x.reshape(n, -1))
-                return out.reshape((1,) * count + shape if keepdims else shape)
+        if (
+            axis[-1] == count - 1 and (n := math.prod(x.shape[:count])) < x.size
+        ):  # NumPy adds these in turn too
+            ones = _ones(n, x.dtype) if n <= LONG_SUM else np.ones(n, x.dtype)
+            out = ones.dot(x) if x.ndim == 2 else ones.dot(x.reshape(n, -1)).reshape(x.shape[count:])
+            return out.reshape((1,) * count + out.shape) if keepdims else out
+        if x.size >= MANY and axis[0] == x.ndim - count and (n := math.prod(x.shape[-count:])) <= LONG_SUM:
+            return x.reshape(-1, n).dot(_ones(n, x.dtype)).reshape(x.shape[:-count] + (1,) * count * keepdims)
     return _add_up(x, axis, keepdims=keepdims)
 
 

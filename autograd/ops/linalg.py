@@ -64,8 +64,8 @@ def _linear(x: Value, W: Value, b: Value) -> Value:
 linear = define(
     "linear",
     _linear,
-    lambda g, out, x, W, b: _matmul_left(g, out, x, W.T),
-    lambda g, out, x, W, b: _matmul_right(g, out, x, W.T).T,
+    lambda g, out, x, W, b: matmul(g, W),
+    lambda g, out, x, W, b: matmul(g.T, x),
     lambda g, out, x, W, b: g,
     saves=INPUTS,
     composite=True,

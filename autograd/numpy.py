@@ -1,9 +1,11 @@
-"""NumPy itself, but `array`, `asarray`, `r_` and `c_` take Tensors: `import autograd.numpy as np`."""
+"""NumPy itself, but `array`, `sum` and their like take lists of Tensors: `import autograd.numpy as np`."""
 
 from __future__ import annotations
 
+import functools
 import itertools
 import sys
+from collections.abc import Callable
 from typing import Any
 
 import numpy
@@ -44,6 +46,22 @@ def asarray(a: Any, dtype: Any = None, *args: Any, **options: Any) -> Any:
         if _has_tensors(a)
         else numpy.asarray(a, dtype, *args, **options)
     )
+
+
+def _taking_lists(name: str) -> Callable[..., Any]:
+    """NumPy does not look for Tensors inside a list, as in `np.mean([loss(x) for x in batch])`."""
+    reduction = getattr(numpy, name)
+
+    @functools.wraps(reduction)
+    def call(a: Any, *args: Any, **options: Any) -> Any:
+        return reduction(
+            stacked(a) if isinstance(a, list | tuple) and _has_tensors(a) else a, *args, **options
+        )
+
+    return call
+
+
+sum, mean, prod, var, std, max, min = map(_taking_lists, ["sum", "mean", "prod", "var", "std", "max", "min"])
 
 
 class _Joiner:

@@ -96,3 +96,11 @@ def test_autograd_numpy_is_otherwise_numpy():
     t = T([1.0])
     assert (npr, solve, anp.sin, anp.pi) == (np.random, np.linalg.solve, np.sin, np.pi)
     assert anp.asarray(t) is t and anp.array(t) is not t
+
+
+@pytest.mark.parametrize("name", ["sum", "mean", "prod", "var", "std", "max", "min"])
+def test_autograd_numpy_reduces_lists_of_tensors(name):
+    x, ours, numpys = np.array([0.5, 2.0]), getattr(anp, name), getattr(np, name)
+    found = grad(lambda x: ours([x[0], 1, x[1]], axis=0))(x)
+    np.testing.assert_allclose(found, grad(numpys)(np.array([0.5, 1, 2]))[::2])
+    assert ours([3, 1, 2]) == numpys([3, 1, 2])

@@ -13,6 +13,7 @@ from . import operations as ops
 from .arrange import arrange
 from .display import forward_lines, readable
 from .forward import Forward, recorded_value
+from .guards import without_idle_guards
 from .latex import Latex, literal
 from .layout import laid_out
 from .lines import Gradient
@@ -67,7 +68,12 @@ class Derivation(Mapping[str, str]):
 
     def __init__(self, graph: Graph, unused: Unused, every: bool, per_example: bool) -> None:
         self._every = every
-        self._reverse = reverse = _shortest(graph, unused, every, per_example)
+        plain = without_idle_guards(graph)
+        self._reverse = reverse = _shortest(plain, unused, every, per_example)
+        self._whole = reverse.forward  # the forward pass that code is written from
+        if plain is not graph:
+            self._whole = Forward(graph, unused, per_example)
+            reverse.rules.singular[ops.usually] = None
         self.m = reverse.forward.mean.m if reverse.forward.mean else None
         forward = forward_lines(reverse.forward)
         self._written = dict.fromkeys(parts(*forward.values()))
@@ -106,7 +112,7 @@ class Derivation(Mapping[str, str]):
     @property
     def leaves(self) -> dict[str, Any]:
         """Copies of the inputs' recorded values, for `forward_backward`; but none that was released."""
-        values = {x.name: recorded_value(x) for x in self._reverse.forward.inputs}
+        values = {x.name: recorded_value(x) for x in self._whole.inputs}
         return {name: np.array(value) for name, value in values.items() if value is not None}
 
     def __str__(self) -> str:
@@ -144,7 +150,7 @@ class Derivation(Mapping[str, str]):
 
     @cached_property
     def _source(self) -> str:
-        reverse = Reverse(self._reverse.forward, fold=not self._every, guards=True)
+        reverse = Reverse(self._whole, fold=not self._every, guards=True)
         backward = reverse.lines.needed()
         used = symbols_in(*map(_definition, [*reverse.forward.lines, *backward]))
         forward = {x: meaning(x) for x in [*[x for x in used if isinstance(x, Size)], *reverse.forward.lines]}

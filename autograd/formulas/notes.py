@@ -14,6 +14,7 @@ SINGULAR = {
         [ops.eigh, ops.svd],
         "Where values are tied, backward() and source() take more care.",
     ),
+    ops.usually: "Outside the support of a distribution, backward() and source() take more care.",
     ops.det: "Where a determinant is 0, backward() and source() use its cofactors.",
     ops.power: "Where the base of a power is 0, backward() and source() avoid 0 * inf.",
     **dict.fromkeys(

@@ -22,6 +22,7 @@ from ..ops.arithmetic import (
     square,
     subtract,
 )
+from ..ops.counts import discrete, xdivy
 from ..ops.decompositions import eigh, svd
 from ..ops.einsum import einsum
 from ..ops.functions import (
@@ -53,6 +54,7 @@ from ..ops.logic import (
     less_equal,
     logical_not,
     not_equal,
+    usually,
     where,
 )
 from ..ops.matrices import cofactors, det, inv, solve

@@ -172,7 +172,7 @@ def plain_twin(term: Term) -> Term | None:
     """What an operation that takes care at singular points is everywhere else."""
     if term.is_a(ops.outwards):
         return arithmetic(ops.divide, arithmetic(ops.multiply, *term.args[:2]), term.args[2])
-    twin = {ops.gap: ops.subtract, ops.masked_softmax: ops.softmax}.get(term.op)
+    twin = {ops.gap: ops.subtract, ops.xdivy: ops.divide, ops.masked_softmax: ops.softmax}.get(term.op)
     return make(twin, term.args, term.params, term) if twin else None
 
 

@@ -53,3 +53,7 @@ def _select(condlist: Sequence[Value], choicelist: Sequence[Value], default: Val
     for condition, choice in reversed(list(zip(condlist, choicelist, strict=True))):
         default = where(condition, choice, default)
     return default
+
+
+# A condition that fails only at a singular point. Printed formulas leave out the `where` that it steers.
+usually = define("usually", lambda condition: condition, kind="elementwise", composite=True)

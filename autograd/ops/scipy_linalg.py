@@ -20,17 +20,21 @@ def _sylvester_rule(g: Value, x: Value, a: Value, b: Value, q: Value) -> list[Va
     return [-share @ x.mT, -x.mT @ share, share]
 
 
-def _expm_rule(g: Value, out: Value, a: Value) -> Value:
-    """The upper right block of expm([[aᵀ, g], [0, aᵀ]]), which needs no eigenvectors."""
+def _expm_frechet(a: Value, e: Value) -> Value:
+    """The derivative of expm at `a`, along `e`. SciPy's takes finite matrices only."""
+    finite = np.isfinite(a).all((-2, -1), keepdims=True)
+    slope = linalg.expm_frechet(np.where(finite, a, 0), e, compute_expm=False, check_finite=False)
+    return np.where(finite, slope, np.nan).astype(np.result_type(a, e))
+
+
+def _frechet_by_matrix(g: Value, out: Value, a: Value, e: Value) -> Value:
+    """expm_frechet(a, e) is the upper right block of expm([[a, e], [0, a]])."""
     n = a.shape[-1]
-    size = constant(abs(g).sum((-2, -1), keepdims=True))  # a large g would cost the exponential digits
-    size = size + (size == 0)
-    rows = [np.concatenate([a.mT, g / size], -1), np.concatenate([np.zeros_like(a), a.mT], -1)]
-    blocks = np.pad(np.concatenate(rows, -2), [(0, 0)] * (a.ndim - 2) + [(0, 1)] * 2)
-    # SciPy's path for triangular matrices loses all digits between close eigenvalues. One more row, on
-    # which no other depends, keeps the matrix off it.
-    corner = np.eye(2 * n + 1, k=-2 * n, dtype=bool)
-    return expm(blocks + corner)[..., :n, n:-1] * size
+    size = constant(abs(e).sum((-2, -1), keepdims=True))  # a large e would cost the exponential digits
+    a, e, g = np.broadcast_arrays(a, e / (size + (size == 0)), g * (size + (size == 0)))
+    zero = np.zeros(a.shape, a.dtype)
+    share = expm_frechet(np.block([[a, e], [zero, a]]).mT, np.block([[zero, g], [zero, zero]]))
+    return share[..., :n, :n] + share[..., n:, n:]
 
 
 def _real_sqrtm(a: Value) -> Value:
@@ -64,5 +68,18 @@ solve_sylvester: Op = define(
     spelling="scipy.linalg.solve_sylvester",
     core_ndims=(2, 2, 2),
 )
-expm: Op = define("expm", linalg.expm, _expm_rule, spelling="scipy.linalg.expm", core_ndims=(2,))
+expm = define(
+    "expm",
+    linalg.expm,
+    lambda g, out, a: expm_frechet(a.mT, g),
+    spelling="scipy.linalg.expm",
+    core_ndims=(2,),
+)
+expm_frechet: Op = define(
+    "expm_frechet",
+    _expm_frechet,
+    _frechet_by_matrix,
+    lambda g, out, a, e: expm_frechet(a.mT, g),
+    core_ndims=(2, 2),
+)
 sqrtm = define("sqrtm", _real_sqrtm, _sqrtm_rule, spelling="scipy.linalg.sqrtm", core_ndims=(2,))

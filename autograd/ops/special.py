@@ -2,35 +2,20 @@
 
 import math
 from collections.abc import Callable
-from typing import Any, NoReturn
+from typing import Any
 
 import numpy as np
 from scipy import special
 
 from .activations import logsumexp, sigmoid, softplus
 from .base import NUMPY, Op, Rule, Value, define
+from .counts import NoDerivative, xdivy
 from .reductions import Axes
 
 SCIPY: dict[np.ufunc, Callable[..., Any]] = {special.expit: sigmoid}  # SciPy's ufunc -> ours
 SCIPY |= {getattr(special, name): NUMPY[getattr(np, name)] for name in ("log1p", "expm1")}
 
 SQRT2, SQRT_PI, SQRT_2PI = math.sqrt(2), math.sqrt(math.pi), math.sqrt(2 * math.pi)
-
-
-class NoDerivative:
-    """Stands in the place of a rule that there is not, and refuses if the gradient is asked for."""
-
-    def __init__(self, what: str) -> None:
-        self.what = what
-
-    def __bool__(self) -> bool:
-        return False
-
-    def __call__(self, *_: Value, **__: object) -> NoReturn:
-        raise TypeError(
-            f"there is no derivative with respect to {self.what}: "
-            "pass it as a plain number or array, or as t.detach() if no gradient is wanted"
-        )
 
 
 def _cast(x: Value, dtype: Any) -> Value:
@@ -62,8 +47,6 @@ def _helper(name: str, forward: Callable[..., Value], *rules: Rule) -> Op:
     return define(name, np.errstate(all="ignore")(forward), *rules, kind="elementwise", composite=True)
 
 
-discrete = _helper("discrete", lambda k: +k, NoDerivative("a count, which takes whole values only"))
-
 # Logarithms
 
 
@@ -78,12 +61,6 @@ def _times(x: Value, logarithm: Callable[[Value], Value], y: Value) -> Value:
     return np.where((x == 0) & (y == y), 0, x * logarithm(y))[()]
 
 
-xdivy: Op = _helper(  # x / y, but 0 wherever x is, and so are its derivatives in y
-    "xdivy",
-    lambda x, y: np.where(x == 0, 0, np.divide(x, y))[()],
-    lambda g, out, x, y: g / y,
-    lambda g, out, x, y: -g * xdivy(out, y),
-)
 xlogy = ufunc(
     "xlogy",
     lambda g, out, x, y: g * np.log(_cast(y, out.dtype)),

@@ -15,7 +15,9 @@ import numpy as np
 from scipy import stats
 
 from ..ops import Operand, Value
-from ..ops.special import discrete
+from ..ops.counts import discrete
+from ..ops.logic import usually
+from ..scopes import mark, scope
 from .forwarding import doubles, has_operand
 
 Method = Callable[..., Value]
@@ -70,7 +72,7 @@ def choose(condition: Value, value: Value, otherwise: Value) -> Value:
     settled = not isinstance(condition, Operand) and np.all(condition)
     if settled and np.broadcast_shapes(np.shape(condition), np.shape(otherwise), value.shape) == value.shape:
         return value
-    return np.where(condition, value, otherwise)
+    return np.where(usually(condition), value, otherwise)
 
 
 def public(method: Method) -> Method:
@@ -84,7 +86,7 @@ def public(method: Method) -> Method:
     def call(self: Family, *args: Value, **kwargs: Value) -> Value:
         if not has_operand([args, *kwargs.values()]):
             return getattr(self.scipy, method.__name__)(*args, **kwargs)
-        given = self.signature(first).bind(*args, **kwargs)
+        start, given = mark(), self.signature(first).bind(*args, **kwargs)
         given.apply_defaults()
         named = {name: doubles(x) for name, x in given.arguments.items()}
         moving = [x for name, x in named.items() if isinstance(x, Operand) and name not in self.counts]
@@ -92,7 +94,9 @@ def public(method: Method) -> Method:
         with np.errstate(all="ignore"):
             out = method(self, *placing, *named.values())
             valid = self._valid(*named.values(), *placing[2:])
-            return choose(valid, out, np.where(valid, 0, np.nan) * sum(moving))
+            out = choose(valid, out, np.where(valid, 0, np.nan) * sum(moving))
+        scope(out, f"{self.scipy.name}.{method.__name__}", start)
+        return out
 
     del call.__wrapped__  # whose signature is not the one to show
     return call
@@ -131,7 +135,7 @@ def _logarithm(p: Value, complement: Value) -> Value:
 
 def flat_if_impossible(logarithm: Value) -> Value:
     """The same, with no gradient at -inf. On the edge of the support the formula's would be infinite."""
-    return np.where(logarithm == -np.inf, -np.inf, logarithm)
+    return np.where(usually(logarithm != -np.inf), logarithm, -np.inf)
 
 
 class Continuous(Family):

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 
 from .. import operations as ops
 from ..terms import (
+    Number,
     Term,
     arithmetic,
     bare,
@@ -139,6 +140,11 @@ def chain_of_factors(term: Term) -> Term | None:
 def _merged(a: Term, b: Term) -> Term | None:
     if a.is_a(ops.eye) or b.is_a(ops.eye):
         return x if (x := b if a.is_a(ops.eye) else a).dtype.kind == "f" else None
+    if b.is_a(ops.diag) and b.args[0].is_a(ops.one_hot) and not b.params["k"]:  # as for one eigenvalue
+        return call(ops.outer, call(ops.matmul, a, b.args[0]), b.args[0])
+    if b.is_a(ops.one_hot) and b.ndim == 1 and isinstance(k := b.args[0], Number) and a.dtype.kind == "f":
+        x, index = (a.args[0], (int(k.value),)) if a.is_a(ops.transpose) else (a, (slice(None), int(k.value)))
+        return call(ops.getitem, x, index=index)
     if b.is_a(ops.outer):
         return call(ops.outer, call(ops.matmul, a, b.args[0]), b.args[1])
     if a.is_a(ops.outer) and b.ndim == 2:

@@ -25,6 +25,7 @@ from ..terms import (
 from .tables import IDENTITIES, NOTATION
 
 ALL = slice(None)
+BACKWARDS = (slice(None, None, -1),)
 
 
 @NOTATION.on("elementwise", ops.broadcast_to)
@@ -106,7 +107,7 @@ def needless_cast(term: Term) -> Term | None:
     return x if x.dtype == term.dtype or x.dtype.kind == term.dtype.kind == "f" else None
 
 
-@NOTATION.on(ops.ratio, ops.square, ops.reciprocal, ops.full_like, ops.constant)
+@NOTATION.on(ops.ratio, ops.square, ops.reciprocal, ops.full_like, ops.constant, ops.discrete, ops.usually)
 def familiar(term: Term) -> Term | None:
     """The usual way to write some of the engine's operations."""
     if term.is_a(ops.ratio):  # which differs from division only at 0 / 0
@@ -117,7 +118,7 @@ def familiar(term: Term) -> Term | None:
         return call(ops.divide, number(1), *term.args)
     if term.is_a(ops.full_like):
         return number(term.dtype.type(term.params["fill"]))
-    return term.args[0] if term.is_a(ops.constant) else None
+    return term.args[0] if term.is_a(ops.constant, ops.discrete, ops.usually) else None
 
 
 @NOTATION.on(ops.reshape, ops.transpose, ops.getitem, ops.sum, ops.mean)
@@ -133,6 +134,12 @@ def needless_move(term: Term) -> Term | None:
             part is ... or (isinstance(part, slice) and not part.step) for part in term.params["index"]
         )
         whole = term.shape == x.shape and all(forwards)
+        if (
+            x.is_a(ops.getitem)
+            and x.args[0].ndim == 1
+            and x.params["index"] == term.params["index"] == BACKWARDS
+        ):
+            return x.args[0]
         return x if whole else None
     if term.shape == x.shape and (term.is_a(ops.reshape) or x.dtype.kind == "f"):
         return x

@@ -3,8 +3,11 @@
 import numpy as np
 from scipy import sparse
 
+from autograd.ops.counts import discrete, xdivy
+from autograd.ops.logic import usually
+from autograd.ops.scipy_linalg import expm_frechet
 from autograd.ops.sparse import product
-from autograd.ops.special import digamma_difference, discrete, inverse_mills, normal_pdf, xdivy
+from autograd.ops.special import digamma_difference, inverse_mills, normal_pdf
 from autograd.scipy import linalg, special
 from tests.shared.table import between, definite, invertible, positive, real, row
 
@@ -30,10 +33,12 @@ row("scipy_logsumexp", special.logsumexp, real(3))
 row("xdivy", lambda x, y: xdivy(x, y) + inverse_mills(x) + normal_pdf(y), positive(2), positive())
 row("digamma_difference", digamma_difference, positive(2), positive())
 row("discrete", lambda k, x: discrete(k) * x, [0, 3], positive(2))
+row("usually", lambda x: np.where(usually(x > 0), x, 0), [-1.0, 2.0])
 
 row("solve_triangular", lambda a, b: linalg.solve_triangular(a, b, "T"), invertible(2), real(2))
 row("solve_sylvester", lambda a, q: linalg.solve_sylvester(a, a.T, q), definite(2), real(2, 2))
 row("expm", lambda a: linalg.expm(a[:2, :2]), real(2, 2))
+row("expm_frechet", lambda a, e: expm_frechet(a[:2, :2], e[:2, :2]), real(2, 2), real(2, 2))
 row("sqrtm", lambda a: linalg.sqrtm(a[:2, :2]), definite(2))
 
 A = sparse.csr_array(np.array([[0, 2], [1, 0], [3, -1]], np.float32))

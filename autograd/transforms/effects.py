@@ -9,31 +9,37 @@ import pickle
 import random
 import sys
 from collections import deque
-from collections.abc import Callable
-from types import CodeType, FunctionType, MemberDescriptorType, MethodType, ModuleType
+from collections.abc import Callable, Iterator
+from types import CodeType, FunctionType, MemberDescriptorType, MethodType, ModuleType, SimpleNamespace
 from typing import Any
 
 import numpy as np
 
-from ..libraries import LIBRARIES
 from ..ops import Op, Operand
 from ..reflection import ABSENT, names_in, nested_code, owner, variables
 from ..values import same_bits
 
 MAX_WATCHED_ENTRIES = 2**16  # of one array or container; comparing a larger one would cost more than the call
 _DRAWING = {"random", "rvs", "sample"}  # names by which code uses the global generators
+_ADVANCING = {"next", "__next__", "send", "islice"}  # names by which code takes from an iterator
 _GENERATORS = ("default_rng", "RandomState", "Random")
-_WRAPPED = ("__wrapped__", "__func__", "__self__", "func", "args", "keywords")
+_WRAPPED = ("__wrapped__", "__func__", "__self__", "func", "args", "keywords", "fget")
 
 
 @functools.lru_cache(maxsize=4096)
 def _makes_unseeded_generator(outer: CodeType) -> bool:
-    names = names_in(outer)
-    if set(_GENERATORS).isdisjoint(names.attributes + names.globals):
+    """Only a seed that is written out counts: a variable may be None."""
+    if _names_used_by(outer).isdisjoint(_GENERATORS):
         return False
     steps = [step for code in nested_code(outer) for step in dis.get_instructions(code)]
     pairs = itertools.pairwise([step for step in steps if step.opname != "PUSH_NULL"])
-    return any(a.argval in _GENERATORS and "CALL" in b.opname and b.arg == 0 for a, b in pairs)
+    seeds = [b for a, b in pairs if a.argval in _GENERATORS and a.opname.startswith("LOAD")]
+    return any(type(seed.argval) is not int or not seed.opname.startswith("LOAD") for seed in seeds)
+
+
+def _names_used_by(code: CodeType) -> set[str]:
+    names = names_in(code)
+    return {*names.attributes, *names.globals, *code.co_freevars, *".".join(names.imports).split(".")}
 
 
 def _items(x: Any) -> list[object]:
@@ -43,6 +49,25 @@ def _items(x: Any) -> list[object]:
 class Effects:
     def __init__(self) -> None:
         self._watched: list[tuple[str, Callable[[], bool], Callable[[], object]]] = []
+        self._iterator: str | None = None
+        self._functions: list[FunctionType] = []  # the user's
+        self._names: set[str] = set()  # all that those use
+
+    def unwatchable(self) -> str | None:
+        """What the code may do that could not be noticed or put back, so that it must not be traced."""
+        for code in [f.__code__ for f in self._functions if self._may_be_called(f)]:
+            if _makes_unseeded_generator(code):
+                return "it draws from a generator without a fixed seed"
+            if self._iterator and not _ADVANCING.isdisjoint(_names_used_by(code)):
+                return f"it may advance the iterator in {self._iterator}"
+        return None
+
+    def _may_be_called(self, f: FunctionType) -> bool:
+        """All of an object's methods are reached with it, but only those that are named can run."""
+        *_, cls, name = "<locals>", *f.__qualname__.split(".")
+        if cls == "<locals>" or (name.startswith("__") and name != "__init__"):
+            return True
+        return (cls if name == "__init__" else name) in self._names
 
     def watch(self, label: str, has_changed: Callable[[], bool], restore: Callable[[], object]) -> None:
         self._watched.append((label, has_changed, restore))
@@ -70,27 +95,30 @@ class Effects:
 
     def _function(self, f: FunctionType) -> list[tuple[str, object]]:
         whose = owner(f.__globals__.get("__name__"))
-        found = [v for v in variables(f) if v.value is not ABSENT and (whose == "user" or v.cell)]
+        found = [v for v in variables(f) if (v.value is not ABSENT if v.cell else whose == "user")]
         if whose != "user":
             return [(v.name, v.value) for v in found]
         for kind, name, value, cell in found:
             if cell:
                 self.watch_attribute(name, cell, "cell_contents")
             elif kind == "global":
-                self._watch_item(name, f.__globals__, value)
-        reached = [(v.name, v.value) for v in found]
+                self._watch_global(name, f.__globals__, value)
+        reached = [(v.name, v.value) for v in found if v.value is not ABSENT] + [(f.__name__, vars(f))]
         names = names_in(f.__code__)
+        self._functions.append(f)
+        self._names |= (used := _names_used_by(f.__code__))
         for module in [v.value for v in found if isinstance(v.value, ModuleType)]:
             if owner(module.__name__) == "user":
                 reached += [(name, vars(module).get(name)) for name in names.attributes]
-        if not _DRAWING.isdisjoint(names.attributes + names.globals):
+        if not _DRAWING.isdisjoint(used):
             reached += [("np.random", np.random.rand), ("random", random.random)]
-        if _makes_unseeded_generator(f.__code__) and f.__name__ != "__init__":
-            self.watch("the random numbers of a generator without a seed", lambda: True, lambda: None)
         return reached
 
-    def _watch_item(self, key: str, table: dict[str, object], old: object) -> None:
-        self.watch(key, lambda: table.get(key) is not old, lambda: table.update({key: old}))
+    def _watch_global(self, name: str, table: dict[str, object], old: object) -> None:
+        def restore() -> object:
+            return table.pop(name) if old is ABSENT else table.update({name: old})
+
+        self.watch(name, lambda: table.get(name, ABSENT) is not old, restore)
 
     def _object(self, label: str, x: Any) -> list[tuple[str, object]]:
         if isinstance(x, np.ndarray):
@@ -107,23 +135,46 @@ class Effects:
         elif "numpy.random" in sys.modules and isinstance(x, np.random.Generator):
             bits = x.bit_generator
             self._watch_state(label, lambda: bits.state, functools.partial(setattr, bits, "state"))
-        elif not isinstance(x, type | ModuleType):
-            classes = [cls for cls in type(x).__mro__ if owner(cls.__module__) == "user"]
-            is_model = not classes and any(
-                cls.__module__.partition(".")[0] in LIBRARIES for cls in type(x).__mro__
-            )
-            if classes or (is_model and callable(x)):
-                members = [member for cls in classes for member in vars(cls).values()]
-                slots = [
-                    m.__name__ for m in members if type(m) is MemberDescriptorType and hasattr(x, m.__name__)
-                ]
-                for name in slots:
-                    self.watch_attribute(label, x, name)
-                held = [getattr(x, "__dict__", None), *[getattr(x, name) for name in slots]]
-                return [(label, item) for item in (*held, *[f for f in members if type(f) is FunctionType])]
-            if callable(x) or isinstance(x, MethodType):
-                return [(label, getattr(x, name, None)) for name in _WRAPPED]
+        elif isinstance(x, type):
+            return [(label, item) for item in self._class(x)]
+        elif not isinstance(x, ModuleType):
+            return [(label, item) for item in self._instance(label, x)]
         return []
+
+    def _class(self, cls: type) -> list[object]:
+        if owner(cls.__module__) != "user":
+            return []
+        members = {k: x for k, x in vars(cls).items() if type(x) is FunctionType or not k.startswith("__")}
+        for name, old in members.items():
+            self._watch_member(cls, name, old)
+        return [*members.values(), *cls.__bases__]
+
+    def _watch_member(self, cls: type, name: str, old: object) -> None:
+        label = f"{cls.__name__}.{name}"
+        self.watch(label, lambda: vars(cls).get(name) is not old, lambda: setattr(cls, name, old))
+
+    def _instance(self, label: str, x: object) -> list[object]:
+        owners = {cls: owner(cls.__module__) for cls in type(x).__mro__}
+        classes = [cls for cls, whose in owners.items() if whose == "user"]
+        is_model = callable(x) and "library" in owners.values()
+        if not (classes or is_model) and isinstance(x, Iterator):
+            self._iterator = label
+        found: list[object] = [*classes]
+        if classes or is_model or isinstance(x, SimpleNamespace):
+            found.append(getattr(x, "__dict__", None))
+        members = [item for cls in classes if "__slots__" in vars(cls) for item in vars(cls).items()]
+        for name, member in members:
+            if type(member) is MemberDescriptorType and hasattr(x, name):
+                self.watch_attribute(label, x, name)
+                found.append(getattr(x, name))
+        if callable(x) or isinstance(x, property | classmethod):
+            own = getattr(x, "__dict__", ())  # a __getattr__ might answer to every name
+            found += [getattr(x, name, None) for name in _WRAPPED if name in own or hasattr(type(x), name)]
+        if isinstance(x, MethodType):
+            self._names.add(getattr(x, "__name__", ""))
+        elif is_model and (code := getattr(type(x).__call__, "__code__", None)):
+            self._names.update(names_in(code).attributes)
+        return found
 
     def _container(self, label: str, x: Any) -> list[object]:
         if len(x) > MAX_WATCHED_ENTRIES:

@@ -171,6 +171,8 @@ def stage(
     tracer = _Tracer(calls_hosts)
     trace = tracer.trace
     tracer.effects.watch_python(reaching)
+    if reason := tracer.effects.unwatchable():
+        raise Untraceable(reason)
     inputs = [trace.unique(INPUT, (), form_of(x)) for x in examples]
     args: list[Any] = [Traced(trace, step, x) for step, x in zip(inputs, examples)]
     # Leaves that the function never sees: it gets results of them, which it may write to.

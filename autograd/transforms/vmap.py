@@ -64,8 +64,12 @@ class Mapped(Transformed):
                 )
             except Untraceable as error:
                 reason = str(error)
-            else:
+                continue
+            try:
                 return self._at_once(staged, inputs, len(batches), size)
+            except (IndexError, np.linalg.LinAlgError) as error:  # the function may catch it
+                reason = f"it catches {type(error).__name__}"
+                break
         f = functools.partial(self._example, filler((args, kwargs), list(batches)), len(batches))
         result = self._stack([_snapshot(f(*[own(x[i]) for x in batches.values()])) for i in range(size)])
         warn_of_loop("vmap calls the function once per example", size, reason)

@@ -1,9 +1,11 @@
 """vmap's arguments, its nesting, and the functions that one trace cannot stand for."""
 
 import dataclasses
+import itertools
 import math
 import pickle
 import random
+import types
 
 import numpy as np
 import pytest
@@ -280,3 +282,103 @@ def test_changes_to_a_shared_argument_reach_the_next_example(f, make):
     mine, theirs = make(), make()
     assert_alike(vmap(f, (None, 0))(mine, LABELS), np.stack([f(theirs, i) for i in LABELS]))
     assert_alike(mine, theirs)
+
+
+def _counters():
+    class Counter:
+        n = 0
+
+        @classmethod
+        def up(cls):
+            cls.n += 1
+            return cls.n
+
+    def on_function():
+        on_function.n += 1
+        return on_function.n
+
+    def on_namespace():
+        space.n += 1
+        return space.n
+
+    on_function.n, space, ticks, items = 0, types.SimpleNamespace(n=0), itertools.count(1), iter(range(1, 9))
+    return [lambda: Counter.up(), on_function, on_namespace, lambda: next(ticks), lambda: next(items)]
+
+
+@pytest.mark.parametrize("which", range(5))
+def test_a_count_goes_on_wherever_it_is_kept(which):
+    count = _counters()[which]
+    assert vmap(lambda x: x * count())(np.ones(4)).tolist() == [1, 2, 3, 4]
+    scaled = lambda xs: (count := _counters()[which]) and scan(lambda c, x: (c, x * count()), None, xs)[1]
+    assert vmap(scaled)(np.ones((1, 4))).tolist() == [[1, 2, 3, 4]]
+
+
+class Noise:
+    def __init__(self):
+        self.value = np.random.rand()
+
+
+def _imports_its_noise():
+    from random import gauss
+
+    return gauss(0, 1)
+
+
+@pytest.mark.parametrize(
+    "draw",
+    [
+        lambda: Noise().value,
+        lambda rng=None: np.random.default_rng(rng).random(),
+        np.random.default_rng(0).normal,
+        _imports_its_noise,
+    ],
+)
+def test_each_example_draws_for_itself(draw):
+    assert len(set(vmap(lambda x: x + draw())(np.zeros(4)))) == 4
+
+
+def test_a_new_global_holds_the_last_example():
+    def keep(x):
+        global KEPT
+        KEPT = x
+        return x
+
+    vmap(keep)(np.arange(3.0))
+    assert globals().pop("KEPT") == 2
+
+
+class Trainer(nn.Module):
+    def __init__(self):
+        self.batches, self.scale = iter(X), np.random.default_rng().random()
+
+    def reset(self, seed):
+        self.scale = np.random.default_rng(seed).random() * next(self.batches)
+
+    def forward(self, x):
+        return self.scale * x
+
+
+class Noisy(nn.Module):
+    def forward(self, x):
+        return x + np.random.default_rng().random()
+
+
+@pytest.mark.filterwarnings("error")
+def test_only_the_methods_that_are_called_count():
+    model = Trainer()
+    assert vmap(model)(np.ones(9)).tolist() == [model.scale] * 9
+    for f in (Noisy(), Noisy().forward):
+        assert len(set(vmap(f)(np.zeros(4)).tolist())) == 4
+
+
+def test_an_error_in_a_later_example_can_be_caught():
+    def inverse_or_zeros(a):
+        try:
+            return np.linalg.inv(a)
+        except np.linalg.LinAlgError:
+            return 0 * a
+
+    stack = np.stack([W, np.ones((3, 3)), W.T])
+    assert_alike(vmap(inverse_or_zeros)(stack), by_loop(inverse_or_zeros)(stack))
+    with pytest.raises(np.linalg.LinAlgError):
+        vmap(np.linalg.inv)(stack)

@@ -16,6 +16,8 @@ from typing import Literal, NamedTuple
 from .libraries import ENGINE, LIBRARIES, is_ours, package_of
 
 ABSENT = object()  # the value of a variable that has none
+# Where decorators, methods, partial functions and properties keep what they call.
+WRAPPED = ("__wrapped__", "__func__", "__self__", "func", "args", "keywords", "fget", "fset")
 GLOBALS_BY_STRING = frozenset({"globals", "eval", "exec"})
 _BELOW_THE_ENGINE = frozenset({"numpy", "scipy", "llvmlite"})  # it is built on them, so they cannot be on it
 _BY_STRING = frozenset({"getattr", "hasattr", "setattr", "vars", "__dict__", "attrgetter", "methodcaller"})

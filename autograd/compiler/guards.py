@@ -31,12 +31,20 @@ import numpy as np
 
 from ..libraries import ENGINE, package_of
 from ..program.tracing import JitError
-from ..reflection import ABSENT, GLOBALS_BY_STRING, format_attributes, names_in, nested_code, owner, variables
+from ..reflection import (
+    ABSENT,
+    GLOBALS_BY_STRING,
+    WRAPPED,
+    format_attributes,
+    names_in,
+    nested_code,
+    owner,
+    variables,
+)
 from ..tensor import Tensor
 from ..transforms.primitive import Primitive
 from .conditions import Conditions, Labelled, is_generator, random_state
 
-_WRAPPED = ("__wrapped__", "__func__", "__self__", "func", "args", "keywords", "fget", "fset")
 _UNCHANGING = (np.number, np.bool_, np.character, np.datetime64, np.dtype, np.ufunc)
 _PLAIN = (float, int, str, np.ndarray)
 _CACHED = type(functools.cache(len))
@@ -119,7 +127,7 @@ class Guards(Conditions):
         else:
             self._pending += self.pin_items(label, x)
             if isinstance(x, functools.partial) or (foreign and (callable(x) or hasattr(cls, "__get__"))):
-                self._pending += [(label, getattr(x, name, None)) for name in _WRAPPED]
+                self._pending += [(label, getattr(x, name, None)) for name in WRAPPED]
             if cls is _CACHED:  # a call that fills it is unlike the calls after it
                 self.add(label, "{0}.cache_info().misses == {1}", x, x.cache_info().misses, always=False)
             if cls not in (list, tuple, dict, set, MethodType, BuiltinMethodType):

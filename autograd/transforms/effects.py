@@ -16,14 +16,13 @@ from typing import Any
 import numpy as np
 
 from ..ops import Op, Operand
-from ..reflection import ABSENT, names_in, nested_code, owner, variables
+from ..reflection import ABSENT, WRAPPED, names_in, nested_code, owner, variables
 from ..values import same_bits
 
 MAX_WATCHED_ENTRIES = 2**16  # of one array or container; comparing a larger one would cost more than the call
 _DRAWING = {"random", "rvs", "sample"}  # names by which code uses the global generators
 _ADVANCING = {"next", "__next__", "send", "islice"}  # names by which code takes from an iterator
 _GENERATORS = ("default_rng", "RandomState", "Random")
-_WRAPPED = ("__wrapped__", "__func__", "__self__", "func", "args", "keywords", "fget")
 
 
 @functools.lru_cache(maxsize=4096)
@@ -169,7 +168,7 @@ class Effects:
                 found.append(getattr(x, name))
         if callable(x) or isinstance(x, property | classmethod):
             own = getattr(x, "__dict__", ())  # a __getattr__ might answer to every name
-            found += [getattr(x, name, None) for name in _WRAPPED if name in own or hasattr(type(x), name)]
+            found += [getattr(x, name, None) for name in WRAPPED if name in own or hasattr(type(x), name)]
         if isinstance(x, MethodType):
             self._names.add(getattr(x, "__name__", ""))
         elif is_model and (code := getattr(type(x).__call__, "__code__", None)):

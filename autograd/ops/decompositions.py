@@ -12,7 +12,8 @@ from .matrices import solve
 from .results import Cotangents, several, unpack
 from .shape import as_array, as_floats, concatenate
 
-TIE = 1000  # values that are this many roundings of the largest apart, or fewer, count as equal
+TIE = 1000  # between values that are this many roundings of the largest apart, or fewer, vectors are noise
+EQUAL = 16 * sys.float_info.epsilon  # of the largest value: the error of LAPACK, which NumPy runs in float64
 ROUNDING_ONLY = 1e-8  # a larger cutoff for singular values drops more than rounding errors
 
 
@@ -53,6 +54,11 @@ def _negligible(x: Value, beside: Value) -> Value:
     return abs(x) <= TIE * _eps(x) * abs(beside).max((-2, -1), keepdims=True)
 
 
+def _vanishes(x: Value, values: Value) -> Value:
+    """Where `x` cannot be told from 0. Values stay accurate far closer together than their vectors do."""
+    return abs(x) <= EQUAL * abs(_row(values)).max(-1, keepdims=True)
+
+
 def _over_gaps(turn: Value, size: Value, gaps: Value, tied: Value, doubtful: Value) -> Value:
     """`turn / gaps`: the gradient through the vectors' turning towards each other.
 
@@ -75,7 +81,7 @@ def _spectral(
     eye, gaps = np.eye(values.shape[-1], dtype=bool), _row(values) - _column(values)
     tied, doubtful, inner = _negligible(gaps, _row(values)), _either(used[0]) & _either(used[1]), 0
     if g_values is not None:  # tied values share their gradients evenly, as in `max`
-        sharing = ((tied & ~_either(used[1])) | eye).astype(values.dtype)
+        sharing = ((_vanishes(gaps, values) & ~_either(used[1])) | eye).astype(values.dtype)
         inner = eye * _row((sharing * _row(g_values)).sum(-1) / sharing.sum(-1))
     if turn is not None:
         inner = inner + _over_gaps(turn, size, gaps, tied, doubtful & ~eye) / 2
@@ -112,7 +118,7 @@ def _svd_rule(g: Cotangents, out: tuple[Value, ...], a: Value, full_matrices: bo
     vectors = g.used(0).any(-2)[..., :k] | g.used(2).any(-1)[..., :k]
     is_zero = _negligible(_row(s), _row(s))
     if g_s is not None:  # a singular value has a kink at 0, as `abs` has, unless the function is flat there
-        g_s = g_s * (vectors | (~is_zero | _negligible(_row(g_s), _row(g_s)))[..., 0, :])
+        g_s = g_s * (vectors | (~_vanishes(_row(s), s) | _negligible(_row(g_s), _row(g_s)))[..., 0, :])
     if g_u is None and g_v is None:
         return u @ _spectral(s, g_s, None, None, (g.used(1), vectors))[0] @ v.mT
 
@@ -214,7 +220,7 @@ def _pinv(
 
 
 def _drops_only_rounding(cutoff: float, a: Value) -> bool:
-    return cutoff <= max(ROUNDING_ONLY, TIE * _eps(a))
+    return cutoff <= max(ROUNDING_ONLY, _eps(a) * min(max(a.shape[-2:]), TIE))
 
 
 @implements(np.linalg.lstsq)

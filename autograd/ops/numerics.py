@@ -105,7 +105,11 @@ def _slopes(f: Value, spacing: Value, axis: int, edge_order: int) -> Value:
     ends = [chords[first], chords[last]]
     if edge_order == 2:
         ends = [ends[0] - bends[first] * steps[first], ends[1] + bends[last] * steps[last]]
-    return np.concatenate([ends[0], chords[before] + bends * steps[before], ends[1]], axis).astype(f.dtype)
+    if np.ndim(spacing):
+        middle = chords[before] + bends * steps[before]
+    else:  # the point itself has no weight, so it may be missing
+        middle = (f[after][after] - f[before][before]) / (2 * spacing)
+    return np.concatenate([ends[0], middle, ends[1]], axis).astype(f.dtype)
 
 
 @implements(np.gradient)

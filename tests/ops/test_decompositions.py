@@ -39,3 +39,11 @@ def test_a_cutoff_that_grows_with_the_rows_is_differentiated_as_one():
 def test_a_smooth_function_keeps_its_curvature_at_a_singular_value_of_zero():
     found = hessian(lambda a: (linalg.svdvals(a) ** 2).sum())(np.diag([0.0, 1, 3]))
     np.testing.assert_allclose(found.reshape(9, 9), 2 * np.eye(9), atol=1e-12)
+
+
+@pytest.mark.parametrize("values", [linalg.eigvalsh, linalg.svdvals])
+@pytest.mark.parametrize(("dtype", "small"), [(np.float32, 1e-5), (np.float64, 1e-13)])
+def test_small_values_are_neither_tied_nor_zero(values, dtype, small):
+    d = np.array([small, 2 * small, 1], dtype)
+    found = grad(lambda a: np.log(values(a)).sum())(np.diag(d))
+    np.testing.assert_allclose(found, np.diag(1 / d), rtol=1e-5)

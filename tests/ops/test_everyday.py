@@ -104,3 +104,8 @@ def test_autograd_numpy_reduces_lists_of_tensors(name):
     found = grad(lambda x: ours([x[0], 1, x[1]], axis=0))(x)
     np.testing.assert_allclose(found, grad(numpys)(np.array([0.5, 1, 2]))[::2])
     assert ours([3, 1, 2]) == numpys([3, 1, 2])
+
+
+def test_a_central_difference_steps_over_a_missing_point():
+    f = np.array([1, np.nan, 2, 5, 3])
+    np.testing.assert_array_equal(np.gradient(T(f), 0.5).data, np.gradient(f, 0.5))

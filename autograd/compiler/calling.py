@@ -56,7 +56,8 @@ class _OneCallAtATime:
 
 def explain(recording: Recording) -> str:
     pieces = [piece for slot in recording.slots.values() for piece in slot.pieces()]
-    return Executable(recording.trace, recording.inputs, pieces, recording.results.steps).explanation
+    results = recording.results.steps
+    return Executable(recording.trace, recording.inputs, pieces, results, explained=True).explanation
 
 
 def compiled_entry(recording: Recording) -> Entry:

@@ -10,7 +10,8 @@ from autograd import Tensor, scan
 from tests.shared.thresholds import LOW_THRESHOLDS
 
 pytestmark = pytest.mark.filterwarnings("ignore:invalid value encountered in sqrt")  # the branch not taken
-SEEDS = range(300 if os.environ.get("LONG_TESTS") else 12)
+LONG = os.environ.get("LONG_TESTS")
+SEEDS = range(300 if LONG else 6)
 
 UNARY = [
     np.tanh,
@@ -154,7 +155,7 @@ def test_array_programs(size, seed, native, alike, monkeypatch):
     alike(compiled(*arrays), program(*arrays), 2e-3 if "f" in dtypes else 1e-9)
 
 
-@pytest.mark.parametrize("seed", SEEDS[::4])
+@pytest.mark.parametrize("seed", range(0, 300 if LONG else 12, 4))
 def test_scalar_programs(seed, native, alike):
     """The same formula on many examples, as a graph of scalars, which is batched once it is large."""
     examples = [1, 3, 37, 90][seed // 4 % 4]

@@ -43,7 +43,12 @@ class Executable:
     """
 
     def __init__(
-        self, program: Program, arguments: Sequence[Step], state: Sequence[State], results: Sequence[Step]
+        self,
+        program: Program,
+        arguments: Sequence[Step],
+        state: Sequence[State],
+        results: Sequence[Step],
+        explained: bool = False,
     ) -> None:
         program, new = expanded(program, [*arguments, *results, *filter(None, itertools.chain(*state))])
         arguments, results = [new[step] for step in arguments], [new[step] for step in results]
@@ -73,7 +78,7 @@ class Executable:
         numbers = [views[step] for step in (*arguments, *results) if not step.shape]
         self._memory = Memory(next(lowering.free_bases))
         scratch = self._allocate(lowering.tasks, numbers)
-        self.explanation = explanation(lowering.tasks)
+        self.explanation = explanation(lowering.tasks) if explained else ""
         self.numbers = [self._memory.array(view, ()).reshape(1) for view in numbers]
         self._checks: list[Task] = []  # the kernels that may fail; the first has status 1
         self._callbacks: list[Callable[..., None]] = []

@@ -84,9 +84,10 @@ def _register_block(rows: int, vectors: int, repeats: int) -> tuple[int, int]:
             for (_, down, tall), (_, across, wide) in parts
         )
 
-    shapes = itertools.product(range(1, min(rows, 14) + 1), range(1, min(vectors, 4) + 1))
+    shapes = itertools.product(range(1, min(rows, 14) + 1), range(1, min(vectors, max(4, 16 // rows)) + 1))
     return min(
-        [(tall, wide) for tall, wide in shapes if (tall + 1) * wide < accumulators() * 4 // 3], key=cost
+        [(tall, wide) for tall, wide in shapes if (tall + (tall > 1)) * wide < accumulators() * 4 // 3],
+        key=cost,
     )
 
 

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from ....ops.indexing import getitem
 from ....program.rewrites import REWRITES
 from ....program.rewriting import Rewrites
 from ....program.steps import CALL, CHECK, CONSTANT, INPUT, Program, Step
@@ -31,7 +32,7 @@ for _rules in (
 
 def expanded(program: Program, kept: Sequence[Step]) -> tuple[Program, dict[Step, Step]]:
     """A program that computes `kept` and has the same effects, and the step in it for each of those."""
-    if any(step.shape and step.args for step in program.steps):
+    if any(s.args and (s.shape or (s.args[0].shape and s.op is not getitem)) for s in program.steps):
         return _rebuilt(program, kept, {})
     return program, {step: step for step in kept}  # no rule applies to scalars, which may be very many
 

@@ -15,14 +15,26 @@ class Work(NamedTuple):
     units: float  # the numbers that those make for each row
 
 
-def work_of(output: Any, rows: int) -> Work:
-    steps, pending = {}, [output.node] if isinstance(output, Tensor) else []
+def _nodes(output: Any) -> list[Any]:
+    """The steps and the leaves that `output` came from."""
+    found, pending = {}, [output.node] if isinstance(output, Tensor) else []
     while pending:
         node = pending.pop()
-        if node and node.op and id(node) not in steps:
-            steps[id(node)] = 0 if node.op.kind == "move" else math.prod(node.shape)
+        if node and id(node) not in found:
+            found[id(node)] = node
             pending += node.inputs
-    return Work(len(steps), sum(steps.values()) / rows)
+    return list(found.values())
+
+
+def work_of(output: Any, rows: int) -> Work:
+    steps = [node for node in _nodes(output) if node.op]
+    return Work(len(steps), sum(math.prod(node.shape) for node in steps if node.op.kind != "move") / rows)
+
+
+def weights_behind(output: Any) -> list[Tensor]:
+    """The leaves that `output` came from, if they require a gradient and have outlived the forward pass."""
+    owners = [node.owner() for node in _nodes(output) if node.requires_grad and not node.op and node.owner]
+    return [x for x in owners if isinstance(x, Tensor)]
 
 
 def _source(x: Any) -> Any:

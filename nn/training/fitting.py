@@ -77,6 +77,7 @@ def fit(
     data = Examples.read(model, X, y, sample_weight)
     columns = column_names(X) or expected_columns(model)
     size = len(data.X) if batch_size is None else whole("batch_size", batch_size)
+    trains_all = callable(optimizer)  # with an optimizer of their own, users have chosen what to train
     optimizer = _optimizer(model, optimizer, lr)
 
     with drawing_from(rng), np.errstate(all="ignore"):  # overflow is reported once, as divergence
@@ -84,6 +85,8 @@ def fit(
         with scalers_fitted(model, train.X, columns):
             objective = Objective(model, data, loss, held)
             objective.loss_of_constant(objective.sample, data)
+            if trains_all:
+                _check_weights(objective)
             if held is not None:
                 _check_validation(objective, train, held)
                 held = objective.weighted(held, class_weight, train)
@@ -223,6 +226,18 @@ def _optimizer(model: Module, choice: Any, lr: Rate | None) -> Optimizer:
     if lr is not None:
         optimizer.lr = lr
     return optimizer
+
+
+def _check_weights(objective: Objective) -> None:
+    """A layer that the model calls but does not hold would stay as it is, and the rest would train on."""
+    held = {*map(id, objective.model.parameters())}
+    for x in objective.weights_used:
+        if id(x) not in held:
+            raise ValueError(
+                f"the model uses {x.name or 'a Tensor'} of shape {x.shape}, which requires a gradient but "
+                "would not be trained: it is in a global variable or a closure. Keep it, or its layer, in an "
+                "attribute of the model. If it is to stay as it is, set its requires_grad = False"
+            )
 
 
 @contextmanager

@@ -16,7 +16,7 @@ from autograd.extend import read
 from .. import losses, metrics
 from ..members import is_setting
 from ..module import Module
-from ..sources import squashing, work_of
+from ..sources import squashing, weights_behind, work_of
 from ..tables import Columns, is_binary, labels_in
 from ..task import Task
 from .examples import Examples, dtype_of, rows_per_batch
@@ -92,8 +92,13 @@ class Objective:
         if loss is not None and not callable(loss):
             raise TypeError(f"loss is a function such as nn.mse, not {loss!r}")
         self.model, y = model, data.y
-        with model.in_mode(training=False):  # recorded, to see what it ends in
-            output = one_output(model(data.X[:2]))
+        try:
+            with model.in_mode(training=False):  # recorded, to see what it ends in
+                output = one_output(model(data.X[:2]))
+        except ValueError as error:
+            error.add_note(f"The model was tried on the first rows of X, whose shape is {data.X.shape}.")
+            raise
+        self.weights_used = weights_behind(output)
         self.sample = np.atleast_1d(read(output, "training or scoring a model"))[:1]  # one row of outputs
         self.work = work_of(output, len(data.X[:2]))
         end, options = squashing(output), getattr(loss, "keywords", {})

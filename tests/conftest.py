@@ -21,7 +21,8 @@ def everything_is_huge(monkeypatch):
             "SMALL_WRITTEN": 1,
             "WORTH_SHOWING": 1,
             "LAID_OUT": 1,
-            "HUGE": 2,
+            "HUGE": 1,
+            "POOLED": 2,
             "BLOCK": 4,
             "PIECE": 3,
         }.items():

@@ -12,15 +12,18 @@ from typing import Any
 import numpy as np
 
 from ..lazy import Share, plus
+from ..ops import arithmetic as ops
 from ..ops.base import Op, Params, Recorder, Rule, Value, recorder_among
 from ..values import Array
-from .buffers import HUGE as HUGE
 from .buffers import empty, order_of
 from .threads import shared_map
 
+HUGE = 2**19  # entries, from which this pays
 BLOCK = 2**15  # entries
 PIECE = 2**16  # entries, at least, in one core's share
 
+# Arithmetic only waits for memory, and NumPy does it well until its arrays outgrow the last cache.
+_CHEAP = frozenset({ops.add, ops.subtract, ops.multiply, ops.divide, ops.negative, ops.square, ops.power})
 _UFUNCS: dict[Any, np.ufunc] = {  # which can write straight into their result
     operator.add: np.add,
     operator.sub: np.subtract,
@@ -30,16 +33,20 @@ _UFUNCS: dict[Any, np.ufunc] = {  # which can write straight into their result
 }
 
 
+def _pays(op: Op, size: int) -> bool:
+    return op.kind == "elementwise" and size >= (4 * HUGE if op in _CHEAP else HUGE)
+
+
 def run(op: Op, values: Sequence[Value], params: Params) -> Array:
     """`op(*values, **params)`."""
-    huge = False
+    largest = 0
     for x in values:
         if type(x) is np.ndarray:
-            if x.size >= HUGE:
-                huge = True
+            if x.size > largest:
+                largest = x.size
         elif isinstance(x, Recorder):
             return op.record(*values, **params)  # type: ignore[no-any-return]
-    if huge and op.kind == "elementwise":
+    if largest >= HUGE and _pays(op, largest):
         return blockwise(op.forward, values, params)  # type: ignore[no-any-return]
     return op.forward(*values, **params) if params else op.forward(*values)  # type: ignore[no-any-return]
 
@@ -47,15 +54,14 @@ def run(op: Op, values: Sequence[Value], params: Params) -> Array:
 def add(old: Value, new: Value) -> Value:
     """`old + new`, for two shares of a gradient."""
     if type(old) is type(new):
-        return (
-            blockwise(np.add, (old, new), {}) if type(old) is np.ndarray and old.size >= HUGE else old + new
-        )
+        in_pieces = type(old) is np.ndarray and old.size >= HUGE and _pays(ops.add, old.size)
+        return blockwise(np.add, (old, new), {}) if in_pieces else old + new
     return plus(old, new) if isinstance(new, Share) else old + new
 
 
-def in_blocks(rules: Sequence[Rule], g: Value, saved: Sequence[Value]) -> Sequence[Rule]:
+def in_blocks(op: Op, rules: Sequence[Rule], g: Value, saved: Sequence[Value]) -> Sequence[Rule]:
     """The rules of an elementwise operation, as they are best run on these values."""
-    if type(g) is not np.ndarray or g.size < HUGE or recorder_among(saved) is not None:
+    if type(g) is not np.ndarray or not _pays(op, g.size) or recorder_among(saved) is not None:
         return rules
     return [functools.partial(_rule_in_blocks, rule, not np.ndim(x)) for rule, x in zip(rules, saved[1:])]
 

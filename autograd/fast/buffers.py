@@ -16,7 +16,7 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-HUGE = 2**16  # entries, from which reusing memory and working in blocks pay
+POOLED = 2**16  # entries, from which reusing memory pays
 SPARE = 2**27  # bytes that may lie unused, at most
 
 # Smaller arrays come from the C library. glibc returns freed memory to the system at once, and so waits for
@@ -64,7 +64,7 @@ def copy_of(x: Any, order: Literal["C", "K"] = "K") -> Any:
     """As `x.copy(order)`, but an array with no axes becomes a scalar."""
     if type(x) is not np.ndarray:
         return x.copy()
-    if x.size < HUGE:
+    if x.size < POOLED:
         return x.copy(order) if x.ndim else x[()]
     out = empty(x.shape, x.dtype, "C" if order == "C" else order_of([x]))
     out[...] = x

@@ -6,7 +6,7 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
-from .buffers import HUGE, empty
+from .buffers import POOLED, empty
 from .threads import shared_map
 
 SLAB_BYTES = 2**18
@@ -18,7 +18,7 @@ def by_example(function: Callable[..., Any]) -> Callable[..., Any]:
     @functools.wraps(function)
     def run(*arrays: Any, **settings: Any) -> Any:
         x = arrays[0]
-        if x.size < HUGE or len(x) == 1:
+        if x.size < POOLED or len(x) == 1:
             return function(*arrays, **settings)
         step = max(SLAB_BYTES * len(x) // x.nbytes, 1)
         first = function(*[array[:step] for array in arrays], **settings)

@@ -11,16 +11,16 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ..fast.buffers import HUGE, empty
+from ..fast.buffers import POOLED, empty
 from .base import INPUTS, Op, Value, define
 from .windows import Padding, Sizes, output_size, taps
 
-CHUNK_BYTES = 2**19  # of patches at a time, so that they stay in the cache
+CHUNK_BYTES = 2**23  # of patches at a time: within the last cache, and enough to be worth BLAS's threads
 MIN_COLUMNS = 512  # in one product, or BLAS spends its time rearranging the weights
 
 
 def _empty(shape: Sizes, dtype: np.dtype[np.generic]) -> Value:
-    return empty(shape, dtype) if math.prod(shape) >= HUGE else np.empty(shape, dtype)
+    return empty(shape, dtype) if math.prod(shape) >= POOLED else np.empty(shape, dtype)
 
 
 def _chunks(examples: int, rows: int, columns: int, dtype: np.dtype[np.generic]) -> list[slice]:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..fast.buffers import HUGE, empty
+from ..fast.buffers import POOLED, empty
 from .base import INPUTS, Value, define
 
 LAID_OUT = 1024  # entries, above which a gradient is worth laying out as its weights are
@@ -23,7 +23,7 @@ def _matmul(a: Value, b: Value) -> Value:
             return _matmul(_rows(a), b).reshape(*a.shape[:-1], b.shape[1])
         return np.matmul(a, b)
     (rows, inner), (other, columns) = a.shape, b.shape
-    out = empty((rows, columns), np.result_type(a, b)) if rows * columns >= HUGE else None
+    out = empty((rows, columns), np.result_type(a, b)) if rows * columns >= POOLED else None
     # With nothing to add up, BLAS is slow on long rows, and skips the NaNs that it multiplies by a lone 0.
     if inner == other == 1 and (rows == 1 or not 1 < columns < 4096):
         return np.multiply(a, b, out)

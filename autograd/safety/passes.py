@@ -111,7 +111,7 @@ def _unusual(
     elif op.kind == "elementwise":
         if mask is not None and op is not where:
             rules, saved = list(map(masked_rule, rules)), (*saved, mask)
-        rules = in_blocks(rules, g, saved)
+        rules = in_blocks(op, rules, g, saved)
     twin = node
     if rules is not op.rules or saved is not node.saved:
         twin = Node(

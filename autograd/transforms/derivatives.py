@@ -6,6 +6,7 @@ from collections.abc import Callable
 from types import MethodType
 from typing import Any
 
+from ..fast.garbage import without_full_collections
 from ..values import one_like
 from .runs import Argnums, Function, Run, in_dtype, matching, run_at
 
@@ -39,7 +40,9 @@ class Derivative(Transformed):
         self.read, self.argnums, self.has_aux = read, argnums, has_aux
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        return self.read(run_at(self.__wrapped__, self.argnums, args, kwargs, self.has_aux))
+        return without_full_collections(
+            lambda: self.read(run_at(self.__wrapped__, self.argnums, args, kwargs, self.has_aux))
+        )
 
 
 def _gradient(run: Run) -> Any:

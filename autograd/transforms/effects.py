@@ -19,7 +19,27 @@ from ..ops import Op, Operand
 from ..reflection import ABSENT, WRAPPED, names_in, nested_code, owner, variables
 from ..values import same_bits
 
-MAX_WATCHED_ENTRIES = 2**16  # of one array or container; comparing a larger one would cost more than the call
+LARGE = 2**16  # entries: a larger array or container is only compared if the code could write to one
+_WRITING = {  # names by which code changes an array or a container
+    *[
+        "add",
+        "append",
+        "at",
+        "clear",
+        "copyto",
+        "extend",
+        "fill",
+        "fill_diagonal",
+        "insert",
+        "out",
+        "place",
+        "pop",
+        "put",
+        "put_along_axis",
+        "putmask",
+    ],
+    *["remove", "reverse", "setdefault", "setitem", "shuffle", "sort", "update"],
+}
 _DRAWING = {"random", "rvs", "sample"}  # names by which code uses the global generators
 _ADVANCING = {"next", "__next__", "send", "islice"}  # names by which code takes from an iterator
 _GENERATORS = ("default_rng", "RandomState", "Random")
@@ -36,6 +56,19 @@ def _makes_unseeded_generator(outer: CodeType) -> bool:
     return any(type(seed.argval) is not int or not seed.opname.startswith("LOAD") for seed in seeds)
 
 
+@functools.lru_cache(maxsize=4096)
+def _may_write(outer: CodeType) -> bool:
+    steps = [step for code in nested_code(outer) for step in dis.get_instructions(code)]
+    keywords = {
+        x for code in nested_code(outer) for names in code.co_consts if type(names) is tuple for x in names
+    }
+    return not _WRITING.isdisjoint(_names_used_by(outer) | keywords) or any(
+        step.opname in ("STORE_SUBSCR", "STORE_SLICE", "DELETE_SUBSCR")
+        or (step.opname == "BINARY_OP" and step.argrepr.endswith("="))
+        for step in steps
+    )
+
+
 def _names_used_by(code: CodeType) -> set[str]:
     names = names_in(code)
     return {*names.attributes, *names.globals, *code.co_freevars, *".".join(names.imports).split(".")}
@@ -49,6 +82,7 @@ class Effects:
     def __init__(self) -> None:
         self._watched: list[tuple[str, Callable[[], bool], Callable[[], object]]] = []
         self._iterator: str | None = None
+        self._large: list[tuple[str, Any]] = []
         self._functions: list[FunctionType] = []  # the user's
         self._names: set[str] = set()  # all that those use
 
@@ -91,6 +125,10 @@ class Effects:
             if id(x) not in seen and not isinstance(x, Op | Operand | float | int | str | None):
                 seen.add(id(x))
                 pending += self._function(x) if type(x) is FunctionType else self._object(label, x)
+        if self._large and any(_may_write(f.__code__) for f in self._functions):
+            for label, x in self._large:
+                self._watch_entries(label, x)
+        self._large.clear()
 
     def _function(self, f: FunctionType) -> list[tuple[str, object]]:
         whose = owner(f.__globals__.get("__name__"))
@@ -121,12 +159,13 @@ class Effects:
 
     def _object(self, label: str, x: Any) -> list[tuple[str, object]]:
         if isinstance(x, np.ndarray):
-            if x.flags.writeable and x.size <= MAX_WATCHED_ENTRIES:
-                old = x.copy()
-                self.watch(label, lambda: not same_bits(x, old), lambda: np.copyto(x, old))
+            if x.flags.writeable:
+                self._watch_entries(label, x) if x.size <= LARGE else self._large.append((label, x))
             return []
         if isinstance(x, list | tuple | dict | set | deque):
-            return [(label, item) for item in self._container(label, x)]
+            if not isinstance(x, tuple):
+                self._watch_entries(label, x) if len(x) <= LARGE else self._large.append((label, x))
+            return [(label, item) for item in _items(x)] if len(x) <= LARGE else []
         if isinstance(x, random.Random) and not isinstance(x, random.SystemRandom):
             self._watch_state(label, x.getstate, x.setstate)
         elif "numpy.random" in sys.modules and isinstance(x, np.random.RandomState):
@@ -175,16 +214,14 @@ class Effects:
             self._names.update(names_in(code).attributes)
         return found
 
-    def _container(self, label: str, x: Any) -> list[object]:
-        if len(x) > MAX_WATCHED_ENTRIES:
-            return []
-        old = _items(x)
-        if not isinstance(x, tuple):
-            refill = functools.partial(x.update if isinstance(x, dict | set) else x.extend, x.copy())
-            self.watch(
-                label, lambda: list(map(id, _items(x))) != list(map(id, old)), lambda: (x.clear(), refill())
-            )
-        return old
+    def _watch_entries(self, label: str, x: Any) -> None:
+        old = x.copy()
+        if isinstance(x, np.ndarray):
+            return self.watch(label, lambda: not same_bits(x, old), lambda: np.copyto(x, old))
+        items, refill = _items(x), x.update if isinstance(x, dict | set) else x.extend
+        return self.watch(
+            label, lambda: list(map(id, _items(x))) != list(map(id, items)), lambda: (x.clear(), refill(old))
+        )
 
     def _watch_state(self, label: str, get: Callable[[], Any], put: Callable[[Any], object]) -> None:
         old = get()

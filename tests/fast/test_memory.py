@@ -44,7 +44,7 @@ def test_spare_memory_is_bounded(spare, monkeypatch):
 
 
 def test_results_of_earlier_steps_survive_later_ones():
-    x = np.linspace(0, 1, 3 * (buffers.HUGE // 2 + 1)).reshape(3, -1)
+    x = np.linspace(0, 1, 3 * (2 * blocks.HUGE + 1)).reshape(3, -1)
     f = lambda x, b, s: np.tanh(s * x + b).T
     found = [gradient(f, x, np.ones((3, 1)), s) for s in range(4)]
     for s, (dx, db, ds) in enumerate(found):
@@ -55,7 +55,7 @@ def test_results_of_earlier_steps_survive_later_ones():
 
 
 def test_every_core_follows_the_callers_error_settings():
-    x = Tensor(np.full(16 * blocks.PIECE, -1.0))
+    x = Tensor(np.full(blocks.HUGE, -1.0))
     with np.errstate(invalid="ignore"):  # a warning would fail the test
         assert np.isnan(np.log(x).data).all()
     with np.errstate(invalid="raise"), pytest.raises(FloatingPointError):

@@ -1,5 +1,6 @@
 """Writes and views are NumPy's."""
 
+import gc
 import os
 import tracemalloc
 
@@ -209,6 +210,7 @@ def filled(x):
 def test_filling_keeps_one_version_of_the_array(shape):
     def held(scale):
         x = T(np.ones((shape[0] * scale, *shape[1:])))
+        gc.collect()
         tracemalloc.start()
         filled(x).sum().backward()
         peak = tracemalloc.get_traced_memory()[1]

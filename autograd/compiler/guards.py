@@ -239,12 +239,12 @@ class Guards(Conditions):
                     self.add(label, "not hasattr({0}, {1})", x, name)
             elif member is ABSENT:
                 continue
+            elif owner(cls.__module__) != "user":  # a library's classes never change
+                found.append((label, member))
             elif not hasattr(type(member), "__get__"):
                 return found + self.pin(label, place, x, name, inspect.getattr_static(x, name))
-            elif owner(cls.__module__) == "user":
-                found += self.pin(label, "{0}[{1}]", self._namespace(cls), name, member)
             else:
-                found.append((label, member))
+                found += self.pin(label, "{0}[{1}]", self._namespace(cls), name, member)
         return found
 
     def _namespace(self, cls: type) -> Mapping[str, object]:

@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from autograd import scan
+import autograd
 from autograd.extend import relu, sigmoid
 
 from ..checks import whole
@@ -155,7 +155,7 @@ class Recurrent(Cells):
             state = self._step(state, x, W_hh, b_hh)
             return state, state[0]
 
-        return scan(step, first, affine(x, W_ih, b_ih), reverse=suffix.endswith("reverse"))
+        return autograd.scan(step, first, affine(x, W_ih, b_ih), reverse=suffix.endswith("reverse"))
 
     def _settings(self) -> str:
         rest = changed(self, num_layers=1, bias=True, batch_first=False, bidirectional=False)

@@ -33,14 +33,18 @@ PEERS = {  # kind: (eager, compiled)
     "classifier": (["PyTorch"], ["jax.jit", "torch.compile"]),
     "formula": (["PyTorch", "HIPS autograd", "MyGrad"], ["jax.jit", "torch.compile"]),
 }
-LIBRARIES = {"chainrule jit": "autograd.compiler", "CasADi": "casadi", "jax.jit": "jax.numpy"}
+LIBRARIES = {
+    "chainrule jit": ["autograd.compiler", "llvmlite.binding"],
+    "CasADi": ["casadi"],
+    "jax.jit": ["jax.numpy"],
+}
 COMPARED = 5  # steps whose losses must agree
 
 
 def worker(engine, spec):
     work = workloads.make(spec)
-    if engine in LIBRARIES:  # an import is not part of the time to get ready
-        importlib.import_module(LIBRARIES[engine])
+    for name in LIBRARIES.get(engine, ()):  # an import is not part of the time to get ready
+        importlib.import_module(name)
     start = time.perf_counter()
     step = ENGINES[engine](work)
     number = lambda loss: loss.item() if hasattr(loss, "item") else loss

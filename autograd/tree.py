@@ -4,15 +4,21 @@ from __future__ import annotations
 
 import copy
 import dataclasses
+import functools
 import itertools
 import operator
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 
+@functools.lru_cache(256)  # looking for an attribute that a class lacks is slow
+def _has_fields(cls: object) -> bool:
+    return hasattr(cls, "__dataclass_fields__")
+
+
 def is_dataclass(x: object) -> bool:
     """Whether `x` is an instance of one, and only holds data. One that can be called is a model."""
-    return hasattr(type(x), "__dataclass_fields__") and not callable(x)
+    return _has_fields(type(x)) and not callable(x)
 
 
 def is_container(x: object) -> bool:
@@ -100,4 +106,6 @@ def numbers(tree: Any) -> list[Any]:
 
 def with_numbers(tree: Any, new_numbers: Iterable[Any]) -> Any:
     supply = iter(new_numbers)
+    if tree is not None and not is_container(tree):
+        return next(supply)
     return map_leaves(lambda x: None if x is None else next(supply), tree)

@@ -128,7 +128,7 @@ def cross_entropy(
         shares, losses = y, _loss_of_shares(z, y, axis)
     else:
         shares, ignored = _onehot(peek(y), z.shape, axis, ignore_index)
-        if isinstance(ignored, Operand) or ignored.any():
+        if isinstance(ignored, Operand) or np.count_nonzero(ignored):
             weights = ~ignored
             z = np.where(np.expand_dims(ignored, axis), 0, z)  # so that not even a NaN there counts
         losses = extend.class_loss(z, _named(shares, "onehot", z), axis=(axis,))
@@ -160,6 +160,8 @@ def _onehot(y: Any, shape: tuple[int, ...], axis: int, ignore_index: int) -> tup
     before, k, after = shape[:axis], shape[axis], shape[axis + 1 :]
     labels = aligned(y, before + after, "labels", shape)
     onehot, ignored = labels.reshape((*before, 1, *after)) == _classes(shape, axis), labels == ignore_index
+    if not (isinstance(onehot, Operand) or 0 <= ignore_index < k) and np.count_nonzero(onehot) == labels.size:
+        return onehot, ignored  # each label has its class
     known = onehot.any(axis) if labels.dtype.kind == "f" else (labels >= 0) & (labels < k)
     require(known | ignored, f"with {k} outputs a label must be a whole number from 0 to {k - 1}", labels)
     return onehot & ~np.expand_dims(ignored, axis) if 0 <= ignore_index < k else onehot, ignored

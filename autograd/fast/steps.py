@@ -18,9 +18,10 @@ from ..mode import MODE, USUAL
 from ..ops import NO_PARAMS, Op, Params, arithmetic
 from ..ops.views import VIEWS
 from ..safety import recording
-from ..safety.cells import ValueCell
+from ..safety.cells import ValueCell, leaf
 from ..safety.state import Following
-from ..values import NUMBERS, Array, Form
+from ..values import NUMBERS, USUAL_TYPES, Array, Form
+from . import buffers
 from .blocks import add
 
 if TYPE_CHECKING:
@@ -78,6 +79,9 @@ def _apply(tensor: type[Any], plain: recording.Apply) -> recording.Apply:
                     requires_grad = True
             elif type(arg) in NUMBERS:
                 value, node = arg, Node(arg, False, None, (), NO_PARAMS)
+            elif type(arg) is ndarray and arg.dtype in USUAL_TYPES and arg.ndim and arg.size < buffers.POOLED:
+                value = arg.copy("K")
+                node, largest = leaf(value, False, arg), max(largest, value.size)
             else:
                 return plain(op, args, params)
             values.append(value)

@@ -55,6 +55,11 @@ class Stateful(Writable):
         return self.cell.node.value.shape
 
     @property
+    def size(self) -> int:
+        """The number of entries."""
+        return self.cell.node.value.size
+
+    @property
     def dtype(self) -> DType:
         """The type of its entries."""
         return self.cell.node.value.dtype

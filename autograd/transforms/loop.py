@@ -92,6 +92,11 @@ def _stack(parts: Sequence[Value]) -> Value:
 
 def matched(what: str, first: Any, now: Any) -> list[Value]:
     """The numbers in `now`, which must be nested and shaped as `first` is, in the order of `first`."""
+    pairs = (
+        zip(first, now) if type(first) is type(now) is tuple and len(first) == len(now) else [(first, now)]
+    )
+    if all([isinstance(y, Operand) and getattr(x, "shape", None) == y.shape for x, y in pairs]):
+        return list(now) if type(now) is tuple else [now]  # the usual case, on every round
     old, new = dict(leaves_with_paths(first, what)), dict(leaves_with_paths(now, what))
     if old.keys() != new.keys():
         raise TypeError(f"scan's {what} must stay nested in one way, but was {list(old)} and is {list(new)}")

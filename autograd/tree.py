@@ -18,7 +18,8 @@ def _has_fields(cls: object) -> bool:
 
 def is_dataclass(x: object) -> bool:
     """Whether `x` is an instance of one, and only holds data. One that can be called is a model."""
-    return _has_fields(type(x)) and not callable(x)
+    cls: Any = type(x)
+    return _has_fields(cls) and not callable(x)
 
 
 def is_container(x: object) -> bool:

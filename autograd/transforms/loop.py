@@ -95,7 +95,7 @@ def matched(what: str, first: Any, now: Any) -> list[Value]:
     pairs = (
         zip(first, now) if type(first) is type(now) is tuple and len(first) == len(now) else [(first, now)]
     )
-    if all([isinstance(y, Operand) and getattr(x, "shape", None) == y.shape for x, y in pairs]):
+    if all(isinstance(y, Operand) and getattr(x, "shape", None) == y.shape for x, y in pairs):
         return list(now) if type(now) is tuple else [now]  # the usual case, on every round
     old, new = dict(leaves_with_paths(first, what)), dict(leaves_with_paths(now, what))
     if old.keys() != new.keys():

@@ -12,7 +12,7 @@ import numpy as np
 
 from ..extend import peek
 from ..tensor import Tensor
-from ..tree import leaves_with_paths
+from ..tree import children, leaves_with_paths, with_children
 from ..values import as_value
 from .problem import Array, Slot
 from .scope import is_model
@@ -90,7 +90,7 @@ class Arguments:
                     path, (x.name if isinstance(x, Tensor) else None) or name, x, as_value(plain(x))
                 )
         elif isinstance(x, dict | list | tuple):
-            for key, item in x.items() if isinstance(x, dict) else enumerate(x):
+            for key, item in children(x).items():
                 yield from self._find(item, (*path, key), f"{name}[{key!r}]")
 
     def replaced(self, new: dict[Path, Any]) -> tuple[Any, ...]:
@@ -106,13 +106,8 @@ class Arguments:
 def _replaced(x: Any, path: Path, new: dict[Path, Any]) -> Any:
     if path in new:
         return new[path]
-    if isinstance(x, dict):
-        copy = x.copy()
-        copy.update({key: _replaced(item, (*path, key), new) for key, item in x.items()})
-        return copy
-    if isinstance(x, list | tuple):
-        items = [_replaced(item, (*path, k), new) for k, item in enumerate(x)]
-        return type(x)(*items) if hasattr(x, "_fields") else type(x)(items)
+    if isinstance(x, dict | list | tuple):
+        return with_children(x, [_replaced(item, (*path, key), new) for key, item in children(x).items()])
     return x
 
 

@@ -20,9 +20,8 @@ from .base import Layer, restart
 def affine(x: Any, weight: Any, bias: Any) -> Any:
     """`x @ weight.T + bias`, along the last axis of `x`."""
     shape: tuple[int, ...] = getattr(x, "shape", ())
-    if (
-        len(shape) > 2
-    ):  # one large product is faster than many small ones, above all for the weights' gradient
+    if len(shape) > 2:
+        # One large product is faster than many small ones, above all for the weights' gradient.
         rows = x.reshape(math.prod(shape[:-1]), shape[-1])
         return affine(rows, weight, bias).reshape(*shape[:-1], len(weight))
     if bias is not None and len(shape) == 2:

@@ -58,9 +58,8 @@ class Normalization(Layer):
 
     def __init__(self, shape: tuple[int, ...], eps: float, weight: bool, bias: bool, dtype: Any) -> None:
         self.eps = within("eps", eps)
-        self._xhat = (
-            "xhat" if weight else None
-        )  # the name of the standardised input, unless that is the output
+        # The name of the standardised input, unless that is the output.
+        self._xhat = "xhat" if weight else None
         self.weight = Parameter(np.ones(shape), name=Automatic("gamma"), dtype=dtype) if weight else None
         self.bias = Parameter(np.zeros(shape), name=Automatic("beta"), dtype=dtype) if bias else None
 

@@ -107,10 +107,8 @@ class Recurrent(Cells):
         unsupported(self, proj_size=proj_size)
         self.input_size, self.num_layers = whole("input_size", input_size), whole("num_layers", num_layers)
         self.batch_first, self.bidirectional = bool(batch_first), bool(bidirectional)
-        hidden_size, directions = (
-            whole("hidden_size", hidden_size),
-            ["", "_reverse"][: 1 + self.bidirectional],
-        )
+        hidden_size = whole("hidden_size", hidden_size)
+        directions = ["", "_reverse"] if self.bidirectional else [""]
         inputs = {
             f"_l{layer}{direction}": hidden_size * len(directions) if layer else self.input_size
             for layer, direction in itertools.product(range(num_layers), directions)

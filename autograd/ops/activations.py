@@ -31,7 +31,7 @@ def _log_softmax(z: Value, axis: Axes) -> Value:
     return z - np.log(total(np.exp(z), axis=axis, keepdims=True))
 
 
-def _top(z: Value, axis: Axes) -> Value:
+def finite_max(z: Value, axis: Axes) -> Value:
     top = amax(z, axis=axis, keepdims=True) if z.size else z.sum(axis, keepdims=True)
     return np.where(np.isfinite(top), top, 0)  # inf - inf would be NaN
 
@@ -39,7 +39,7 @@ def _top(z: Value, axis: Axes) -> Value:
 @np.errstate(over="ignore")
 def _weights(z: Value, axis: Axes) -> Value:
     z = as_floats(z)
-    e = np.exp(z - _top(z, axis))
+    e = np.exp(z - finite_max(z, axis))
     whole = total(e, axis=axis, keepdims=True)
     return e / (whole + (whole == 0))
 
@@ -47,7 +47,7 @@ def _weights(z: Value, axis: Axes) -> Value:
 @np.errstate(divide="ignore", over="ignore")
 def _logsumexp(z: Value, axis: Axes, keepdims: bool) -> Value:
     z = as_floats(z)
-    top = _top(z, axis)
+    top = finite_max(z, axis)
     out = np.log(total(np.exp(z - top), axis=axis, keepdims=keepdims))
     return out + top.reshape(out.shape)
 

@@ -143,7 +143,7 @@ def _qr_rule(g: Cotangents, out: tuple[Value, ...], a: Value, mode: str) -> Valu
     if a.shape[-1] > k:  # the further columns of R are Q.T times those of `a`
         g_q = g_q + a[..., k:] @ g_r[..., k:].mT
     m = r[..., :k] @ g_r[..., :k].mT - g_q.mT @ q
-    share = solve(r[..., :k], (g_q + q @ (np.tril(m) + np.tril(m, -1).mT)).mT).mT
+    share = solve(r[..., :k], (g_q + q @ _symmetric(m)).mT).mT
     return share if a.shape[-1] == k else concatenate(share, q @ g_r[..., k:], axis=a.ndim - 1)
 
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from .activations import logsumexp, sigmoid, softplus
+from .activations import finite_max, logsumexp, sigmoid, softplus
 from .base import NUMPY, Op, Rule, Value, define
 from .counts import NoDerivative, xdivy
 from .reductions import Axes
@@ -85,8 +85,7 @@ log_expit = ufunc("log_expit", lambda g, out, z: g * sigmoid(-z), forward=lambda
 @np.errstate(all="ignore")
 def _logsumexp(z: Value, axis: Axes, keepdims: bool) -> Value:
     """It keeps the largest term, 1, out of the sum, so that a result near 0 has all its digits."""
-    top = z.max(axis, keepdims=True) if z.size else z.sum(axis, keepdims=True)
-    top = np.where(np.isfinite(top), top, 0)
+    top = finite_max(z, axis)
     largest = (z == top).astype(z.dtype)
     rest = (np.exp(z - top) - largest).sum(axis, keepdims=keepdims)
     out = np.log1p(rest + (largest.sum(axis, keepdims=keepdims) - 1))

@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import functools
 import operator
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -16,9 +15,9 @@ from ..safety.state import peek
 from ..tree import children, filler, is_container, leaves, leaves_with_paths, numbers, with_numbers
 from .batching import Batch, run_batched, stacked
 from .derivatives import Transformed
+from .runs import Function
 from .staging import Kind, Staged, Untraceable, as_array, own, plain, stage, warn_of_loop
 
-Function = Callable[..., Any]
 _VARIES = "vmap's out_axes is None for a result that depends on the example: give it an axis"
 
 

@@ -264,9 +264,8 @@ class Guards(Conditions):
             lazy = name in own.get("__all__", ()) if whose == "library" else module is np and name == "random"
             value = getattr(module, name) if lazy else own.get(name, ABSENT)
             if whose == "library":
-                self._pending += [(f"{label}.{name}", value)] * isinstance(
-                    value, FunctionType | ModuleType | type
-                )
+                if isinstance(value, FunctionType | ModuleType | type):
+                    self._pending.append((f"{label}.{name}", value))
             elif value is ABSENT or value is sys.modules:
                 continue
             elif whose == "user" or isinstance(value, (*_PLAIN, list, dict)):

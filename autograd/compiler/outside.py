@@ -100,13 +100,9 @@ def _what_it_reads(builtin: Any) -> str | None:
         return _ENTROPY if name in ("urandom", "getrandom") else f"asks the operating system ({name})"
     if name in ("now", "utcnow", "today") and datetime.date in getattr(builtin.__self__, "__mro__", ()):
         return f"{_CLOCK}, datetime's {name}"
-    return (
-        "opens a file"
-        if builtin is open or builtin is np.fromfile
-        else "reads input"
-        if builtin is input
-        else None
-    )
+    if builtin is open or builtin is np.fromfile:
+        return "opens a file"
+    return "reads input" if builtin is input else None
 
 
 def _last_operand(frame: FrameType) -> object:

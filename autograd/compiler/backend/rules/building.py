@@ -12,7 +12,7 @@ from ....ops.indexing import getitem
 from ....ops.shape import transpose
 from ....program.steps import DType, Program, Step
 from ..memory import View
-from ..operations import WINDOW
+from ..operations import STORED, WINDOW
 
 
 def mapped(program: Program, op: Op, *args: Step, dtype: DType | None = None) -> Step:
@@ -34,6 +34,12 @@ def sliced(program: Program, x: Step, *index: Any) -> Step:
 
 def permuted(program: Program, x: Step, axes: Sequence[int]) -> Step:
     return program.add(transpose, (x,), {"axes": tuple(axes)}, tuple(x.shape[i] for i in axes), x.dtype)
+
+
+def stored(program: Program, x: Step, axes: Sequence[int]) -> Step:
+    """`x` transposed in memory."""
+    x = permuted(program, x, axes)
+    return program.add(STORED, (x,), {}, x.shape, x.dtype) if x.op is transpose else x
 
 
 def windowed(program: Program, x: Step, *axes: tuple[int, int, int]) -> Step:

@@ -13,8 +13,8 @@ from ....program.rewrites import converted, reshaped
 from ....program.rewriting import Rewrites
 from ....program.steps import Program, Step
 from .algebra import contracted
-from .building import last_two_swapped, mapped, permuted, reduced, sliced, windowed
-from .images import ALL, channels_first, channels_last, has_kernels, padded, scattered, stored
+from .building import last_two_swapped, mapped, permuted, reduced, sliced, stored, windowed
+from .images import ALL, channels_first, channels_last, has_kernels, padded, scattered
 
 RULES: Rewrites[Step] = Rewrites()
 

@@ -10,12 +10,11 @@ from collections.abc import Sequence
 import numpy as np
 
 from ....ops.indexing import scatter
-from ....ops.shape import concatenate, transpose
+from ....ops.shape import concatenate
 from ....ops.windows import Sizes, output_size
 from ....program.steps import Program, Step
 from ..kernels.ir import F32, F64
-from ..operations import STORED
-from .building import permuted, sliced
+from .building import permuted, sliced, stored
 
 ALL = slice(None)
 
@@ -26,12 +25,6 @@ def has_kernels(step: Step) -> bool:
         if output_size(**window) != (step.args[0] if "size" in step.params else step).shape[2:]:
             return False
     return step.args[0].dtype in (F32, F64) and all(x.size for x in (step, *step.args))
-
-
-def stored(program: Program, x: Step, axes: Sizes) -> Step:
-    """`x` transposed in memory."""
-    x = permuted(program, x, axes)
-    return program.add(STORED, (x,), {}, x.shape, x.dtype) if x.op is transpose else x
 
 
 def channels_last(program: Program, x: Step) -> Step:

@@ -14,9 +14,9 @@ from ....ops.shape import broadcast_to, concatenate, reshape, transpose
 from ....program.rewrites import reshaped
 from ....program.rewriting import Rewrites
 from ....program.steps import Program, Step
-from ..operations import ADD_AT, REDUCTIONS, SMALL_PART, STORED, role
+from ..operations import ADD_AT, REDUCTIONS, SMALL_PART, role
 from ..planning.pieces import box_of
-from .building import permuted, reduced
+from .building import permuted, reduced, stored
 
 MIN_PICKED_ROW = 8  # entries
 COLUMNS = (slice(None), ARRAY)
@@ -98,11 +98,6 @@ def transpose_after_reshape(program: Program, step: Step) -> Step | None:
     return permuted(program, reshaped(program, x.args[0], tuple(shape)), axes)
 
 
-def _as_rows(program: Program, x: Step) -> Step:
-    turned = permuted(program, x, (1, 0))
-    return program.add(STORED, (turned,), {}, turned.shape, x.dtype) if turned.op is transpose else turned
-
-
 @RULES.on(getitem, scatter)
 def pick_rows_not_columns(program: Program, step: Step) -> Step | None:
     """Many columns are picked, as for a batch of derivatives: in the transpose, each is a run of vectors."""
@@ -115,7 +110,8 @@ def pick_rows_not_columns(program: Program, step: Step) -> Step | None:
         return None
     shape = step.shape[::-1]
     params = {"index": (ARRAY,)} if step.op is getitem else {"indices": ((ARRAY,),), "shape": shape}
-    rows = program.add(step.op, (_as_rows(program, step.args[0]), step.args[1]), params, shape, step.dtype)
+    args = stored(program, step.args[0], (1, 0)), step.args[1]
+    rows = program.add(step.op, args, params, shape, step.dtype)
     return permuted(program, rows, (1, 0))
 
 

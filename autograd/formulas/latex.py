@@ -163,12 +163,9 @@ class Latex(Text):
         return r"\ldots" if part is ... else literal(super().index_part(part))
 
     def setting(self, value: object) -> str:
-        text = super().setting(value)
-        return (
-            text
-            if isinstance(value, int | float) and not isinstance(value, bool)
-            else literal(Text().setting(value))
-        )
+        if isinstance(value, int | float) and not isinstance(value, bool):
+            return super().setting(value)
+        return literal(Text().setting(value))
 
     def place(self, index: str) -> str:
         return rf"\left[{index}\right]"

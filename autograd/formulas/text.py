@@ -140,7 +140,7 @@ class Text:
         if not isinstance(part, slice):
             return "..." if part is ... else str(part)
         bounds = ["" if n is None else str(n) for n in (part.start, part.stop, part.step)]
-        return ":".join(bounds).removesuffix(":") if part.step is None else ":".join(bounds)
+        return ":".join(bounds).removesuffix(":")
 
     def place(self, index: str) -> str:
         return f"{self.numpy('s_')}[{index}]"

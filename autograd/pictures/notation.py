@@ -6,9 +6,9 @@ import math
 import re
 import unicodedata
 from collections.abc import Callable, Sequence
-from typing import Any
 
 from ..formulas.local import local_derivative
+from ..formulas.text import Text
 from ..graph import Node
 from ..ops import Op
 from ..ops.activations import sigmoid
@@ -176,11 +176,5 @@ def _settings(node: Node) -> list[str]:
 
 def _index(node: Node, indices: Sequence[str]) -> str:
     arrays = iter(indices)
-
-    def written(part: Any) -> str:
-        if isinstance(part, slice):
-            bounds = ["" if n is None else str(n) for n in (part.start, part.stop, part.step)]
-            return ":".join(bounds).removesuffix(":")
-        return next(arrays) if isinstance(part, str) else "..." if part is ... else str(part)
-
-    return f"[{', '.join(map(written, node.params['index']))}]"
+    parts = [next(arrays) if isinstance(x, str) else Text().index_part(x) for x in node.params["index"]]
+    return f"[{', '.join(parts)}]"

@@ -27,6 +27,10 @@ def _bell(z: Value) -> Value:
     return np.exp(-0.5 * a * a)
 
 
+def normal_density(z: Value) -> Value:
+    return np.exp(-0.5 * z * z) / math.sqrt(2 * math.pi)
+
+
 def _normal_cdf(z: Value) -> Value:
     t = 1.0 / (abs(z) + 5.0)
     u = 1.0 - 10.0 * t
@@ -42,7 +46,7 @@ def _normal_cdf(z: Value) -> Value:
 normal_cdf = define(
     "normal_cdf",
     _normal_cdf,
-    lambda g, out, z: g * np.exp(-0.5 * z * z) / math.sqrt(2 * math.pi),
+    lambda g, out, z: g * normal_density(z),
     symbol="Φ",
     kind="elementwise",
     composite=True,

@@ -10,6 +10,7 @@ from scipy import special
 from .activations import finite_max, logsumexp, sigmoid, softplus
 from .base import NUMPY, Op, Rule, Value, define
 from .counts import NoDerivative, xdivy
+from .gaussian import normal_density
 from .reductions import Axes
 
 SCIPY: dict[np.ufunc, Callable[..., Any]] = {special.expit: sigmoid}  # SciPy's ufunc -> ours
@@ -163,7 +164,7 @@ inverse_mills = _helper(  # the normal density over ndtr, both of which underflo
 )
 normal_pdf = _helper(  # flat at infinity, where an ordinal model has its outermost cut points
     "normal_pdf",
-    lambda x: np.exp(-(x**2) / 2) / SQRT_2PI,
+    normal_density,
     lambda g, out, x: np.where(out == 0, 0, -g * out * x),
 )
 erf = ufunc("erf", lambda g, out, x: g * (2 / SQRT_PI) * np.exp(-(x**2)))

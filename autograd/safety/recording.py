@@ -76,12 +76,13 @@ class _Remembered(Node):
 
 def constant(value: Array, op: Op, inputs: tuple[Node, ...], params: Params) -> Node:
     """The node of a result that needs no gradient."""
-    history, graph = (
-        0,
-        GRAPH_COST_IN_MASK if value.dtype.kind == "b" and op.kind == "elementwise" else GRAPH_COST,
-    )
+    is_mask = value.dtype.kind == "b" and op.kind == "elementwise"
+    history = 0
     for source in inputs:
-        history += graph if source.requires_grad else source.history + 1 if type(source) is _Remembered else 1
+        if source.requires_grad:
+            history += GRAPH_COST_IN_MASK if is_mask else GRAPH_COST
+        else:
+            history += source.history + 1 if type(source) is _Remembered else 1
     longest = HISTORY if op.kind == "elementwise" or not op.differentiable else GRAPH_COST - 1
     if not MODE.get().recording or history > longest:
         return Node(value, False, None, (), NO_PARAMS)
@@ -93,18 +94,18 @@ def constant(value: Array, op: Op, inputs: tuple[Node, ...], params: Params) -> 
 def guarded(apply: Apply) -> Apply:
     @functools.wraps(apply)
     def step(op: Op, args: Sequence[Value], params: Params) -> Tensor:
-        out = trailing = None
+        out, trailing = None, False
         for arg in args:
             if isinstance(arg, Stateful) and arg.cell.trail is not None:
-                trailing = arg
-        if trailing is not None and op in SHORTCUTS:
+                trailing = True
+        if trailing and op in SHORTCUTS:
             out = _by_shortcut(op, args, params)
         if out is None:
             try:
                 out = apply(op, args, params)
             except (ValueError, IndexError) as error:
                 raise explain(error, op, args, operands(op, args)[1], params) from error.__cause__
-            if trailing is not None:
+            if trailing:
                 out.cell.trail = Trail.continued(op, args, params, out)
         if op in FOLLOWED_UP:
             follow_up(out, op, args, params)

@@ -66,9 +66,13 @@ def features(model: Module, X: Any, name: str = "X") -> Any:
     return given if given.dtype == dtype else table(X if given.dtype.kind == "f" else given, name, dtype)
 
 
+def _has_scaler(model: Module) -> bool:
+    return any(isinstance(layer, Scaler) for layer in model.modules())
+
+
 def _takes_tokens(model: Module, X: Any, dtype: np.dtype[Any]) -> bool:
     """Whether the model looks its input up in a table, as it cannot do with floats."""
-    if any(isinstance(layer, Scaler) for layer in model.modules()):
+    if _has_scaler(model):
         return False
     X = X[:, None] if X.ndim == 1 else X
     on_floats = _failure(model, X.astype(dtype))
@@ -147,6 +151,6 @@ def dtype_of(model: Module) -> np.dtype[Any]:
 def _feature_dtype(model: Module, X: Any) -> np.dtype[Any]:
     """The model's type, unless it has a scaler: in float32, timestamps a minute apart would be equal."""
     dtype = dtype_of(model)
-    if dtype == np.float64 or not any(isinstance(layer, Scaler) for layer in model.modules()):
+    if dtype == np.float64 or not _has_scaler(model):
         return dtype
     return dtype if isinstance(X, np.ndarray | Tensor) and X.dtype == dtype else np.dtype(np.float64)
